@@ -33,6 +33,25 @@ if TYPE_CHECKING:
     from envdoctor.base.units import MIB as MIB
     from envdoctor.base.units import size as size
     from envdoctor.engine.api import examine as examine
+    from envdoctor.facts.host.system import System as System
+    from envdoctor.facts.packages.conda import CondaRecords as CondaRecords
+    from envdoctor.facts.packages.file_lists import FileList as FileList
+    from envdoctor.facts.packages.file_lists import FileLists as FileLists
+    from envdoctor.facts.packages.file_lists import ListedFile as ListedFile
+    from envdoctor.facts.packages.file_lists import parse_rows as parse_rows
+    from envdoctor.facts.packages.installed import Distribution as Distribution
+    from envdoctor.facts.packages.installed import Packages as Packages
+    from envdoctor.facts.packages.installed import read_distribution as read_distribution
+    from envdoctor.facts.python.interpreter import OLDEST_SUPPORTED as OLDEST_SUPPORTED
+    from envdoctor.facts.python.interpreter import Interpreter as Interpreter
+    from envdoctor.facts.python.interpreter import Startup as Startup
+    from envdoctor.facts.python.site import Site as Site
+    from envdoctor.facts.python.target import Target as Target
+    from envdoctor.facts.python.target import environment_of as environment_of
+    from envdoctor.facts.python.target import find_conda as find_conda
+    from envdoctor.facts.python.target import find_program as find_program
+    from envdoctor.fixes.installer import Installer as Installer
+    from envdoctor.fixes.installer import OwnCommand as OwnCommand
     from envdoctor.model.declarations import Check as Check
     from envdoctor.model.declarations import check as check
     from envdoctor.model.declarations import probe as probe
@@ -54,25 +73,6 @@ if TYPE_CHECKING:
     from envdoctor.model.report import CheckResult as CheckResult
     from envdoctor.model.report import Report as Report
     from envdoctor.model.settings import Settings as Settings
-    from envdoctor.probes.conda import CondaRecords as CondaRecords
-    from envdoctor.probes.file_lists import FileList as FileList
-    from envdoctor.probes.file_lists import FileLists as FileLists
-    from envdoctor.probes.file_lists import ListedFile as ListedFile
-    from envdoctor.probes.file_lists import parse_rows as parse_rows
-    from envdoctor.probes.installer import Installer as Installer
-    from envdoctor.probes.installer import OwnCommand as OwnCommand
-    from envdoctor.probes.interpreter import OLDEST_SUPPORTED as OLDEST_SUPPORTED
-    from envdoctor.probes.interpreter import Interpreter as Interpreter
-    from envdoctor.probes.interpreter import Startup as Startup
-    from envdoctor.probes.packages import Distribution as Distribution
-    from envdoctor.probes.packages import Packages as Packages
-    from envdoctor.probes.packages import read_distribution as read_distribution
-    from envdoctor.probes.site import Site as Site
-    from envdoctor.probes.system import System as System
-    from envdoctor.probes.target import Target as Target
-    from envdoctor.probes.target import environment_of as environment_of
-    from envdoctor.probes.target import find_conda as find_conda
-    from envdoctor.probes.target import find_program as find_program
 
 _EXPORTS = {
     "base": "shell",
@@ -87,14 +87,14 @@ _EXPORTS = {
     "model.repairs": "MoveAside Remind Rename RunInstaller Step WriteFile",
     "model.report": "CheckResult Report",
     "model.settings": "Settings",
-    "probes.conda": "CondaRecords",
-    "probes.file_lists": "FileList FileLists ListedFile parse_rows",
-    "probes.installer": "Installer OwnCommand",
-    "probes.interpreter": "OLDEST_SUPPORTED Interpreter Startup",
-    "probes.packages": "Distribution Packages read_distribution",
-    "probes.site": "Site",
-    "probes.system": "System",
-    "probes.target": "Target environment_of find_conda find_program",
+    "facts.packages.conda": "CondaRecords",
+    "facts.packages.file_lists": "FileList FileLists ListedFile parse_rows",
+    "fixes.installer": "Installer OwnCommand",
+    "facts.python.interpreter": "OLDEST_SUPPORTED Interpreter Startup",
+    "facts.packages.installed": "Distribution Packages read_distribution",
+    "facts.python.site": "Site",
+    "facts.host.system": "System",
+    "facts.python.target": "Target environment_of find_conda find_program",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -1,4 +1,4 @@
-"""Imports modules in order, and answers how the last one went. See envdoctor.native.trial."""
+"""Imports modules in order, and answers how the last one went. `Importer` runs it."""
 
 import sys
 

@@ -12,20 +12,20 @@ from envdoctor.base.secrets import redact
 from envdoctor.cli import options
 from envdoctor.cli.examining import ending_children_on_signals, examine_with_progress
 from envdoctor.engine.config import Options, resolve_settings
+from envdoctor.facts.python.interpreter import Startup, start_target
+from envdoctor.facts.python.site import find_site
+from envdoctor.facts.python.target import find_target
+from envdoctor.fixes.installer import find_own_command
 from envdoctor.model.settings import Settings, is_under
 from envdoctor.output import repairs as output
 from envdoctor.output.console import Console
 from envdoctor.output.formats import write_json
-from envdoctor.probes.installer import find_own_command
-from envdoctor.probes.interpreter import Startup, start_target
-from envdoctor.probes.site import find_site
-from envdoctor.probes.target import find_target
 from envdoctor.repair.executor import Executor
 from envdoctor.repair.failures import CannotRepair
 from envdoctor.repair.offers import Terms
 from envdoctor.repair.session import Session
-from envdoctor.repair.territory import Territory, territory_of
 from envdoctor.repair.undo import undo
+from envdoctor.repair.write_policy import Territory, territory_of
 
 _METADATA = "packages.metadata"
 # Enough to learn where the target lives. Whether it hangs is for the checks to find out.

@@ -11,13 +11,13 @@ from envdoctor.cli import options
 from envdoctor.cli.examining import ending_children_on_signals
 from envdoctor.cli.streams import stdout_kept_clean
 from envdoctor.engine.config import Options
-from envdoctor.fleet.errand import errand_for
+from envdoctor.facts.python.target import users_variables
+from envdoctor.fleet.node_request import errand_for
 from envdoctor.fleet.saving import prepare_folder, save_reports
 from envdoctor.fleet.summary import summarise
 from envdoctor.output.console import Console
 from envdoctor.output.fleet import FleetProgress, fleet_to_json, print_fleet
 from envdoctor.output.formats import write_json
-from envdoctor.probes.target import users_variables
 
 Slurm = Annotated[bool, typer.Option("--slurm", help="Through srun: this allocation, or all.")]
 Partition = Annotated[

@@ -13,12 +13,12 @@ from envdoctor.base.units import parse_duration
 from envdoctor.cli import options
 from envdoctor.cli.examining import ending_children_on_signals, examine_with_progress
 from envdoctor.engine.config import Options
+from envdoctor.facts.python.target import users_variables
 from envdoctor.jobs.ending import CannotStart
 from envdoctor.jobs.launch import read_command
 from envdoctor.jobs.preflight import settings_for
 from envdoctor.model.settings import Settings
 from envdoctor.output.job import WaitingNotice, print_post_mortem, print_preflight, say
-from envdoctor.probes.target import users_variables
 
 if TYPE_CHECKING:
     from envdoctor.jobs.waiting import Allotment
@@ -109,7 +109,7 @@ def _wait(settings: Settings, patience: float) -> "Allotment | None":
 
 
 def _run(words: list[str], variables: dict[str, str]) -> int:
-    from envdoctor.host import oom_kills
+    from envdoctor.facts.host.cgroups import oom_kills
 
     if sys.platform == "win32":
         from envdoctor.jobs.windows import end_like, run_job

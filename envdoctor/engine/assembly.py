@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from envdoctor.base.secrets import redact
 from envdoctor.base.text import count, dotted, printable
+from envdoctor.facts.python.interpreter import Startup
+from envdoctor.facts.python.target import Target
 from envdoctor.model.findings import SEVERITIES, Finding, Glance, Recorded, Result, Summary
 from envdoctor.model.report import CheckResult, Report, Status, cure_order, listing_order
 from envdoctor.model.settings import Settings
-from envdoctor.probes.interpreter import Startup
-from envdoctor.probes.target import Target
 
 
 class CheckRun(NamedTuple):

@@ -29,7 +29,7 @@ def built_in_ids() -> list[str]:
         for area in names_in(root)
         if area[0].isalpha()
         for file in names_in(os.path.join(root, area))
-        if file.endswith(".py") and file[0].isalpha()
+        if file[0].isalpha() and file.removesuffix(".py").isidentifier()
     ]
     return sorted(ids, key=listing_order)
 

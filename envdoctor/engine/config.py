@@ -10,8 +10,8 @@ from envdoctor.base.errors import UsageError
 from envdoctor.base.files import names_in, parse_toml, text_or_empty
 from envdoctor.base.tasks import Task
 from envdoctor.base.units import parse_duration, parse_size
+from envdoctor.facts.python.target import interpreter_named, users_variables
 from envdoctor.model.settings import Settings
-from envdoctor.probes.target import interpreter_named, users_variables
 
 FORMATS = ("text", "json", "markdown", "junit")
 _TIMEOUT, _DEEP_TIMEOUT, _HEALTHCHECK_TIMEOUT = 30.0, 600.0, 10.0

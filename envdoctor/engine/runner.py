@@ -10,12 +10,12 @@ from envdoctor.engine.assembly import CheckRun, assemble
 from envdoctor.engine.catalogue import built_in_ids, load_built_in, load_plugins, require_known
 from envdoctor.engine.facts import Facts
 from envdoctor.engine.vetting import vetted
+from envdoctor.facts.python.interpreter import Startup
+from envdoctor.facts.python.target import Target
 from envdoctor.model.declarations import Check
 from envdoctor.model.findings import Result
 from envdoctor.model.report import Report
 from envdoctor.model.settings import Settings
-from envdoctor.probes.interpreter import Startup
-from envdoctor.probes.target import Target
 
 Progress = Callable[[list[str]], None]
 """Called a few times a second with the ids of the checks that have not finished."""

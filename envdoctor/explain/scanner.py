@@ -9,8 +9,8 @@ from envdoctor.explain.blocks import Block, read_blocks
 from envdoctor.explain.catalog import Catalog
 from envdoctor.explain.message import LONGEST_ROW, Message
 from envdoctor.explain.model import Diagnosis, Kind, Quote
+from envdoctor.explain.prefilter import Sieve
 from envdoctor.explain.readers import READERS, Reading, read_traceback
-from envdoctor.explain.sieve import Sieve
 from envdoctor.explain.signature import PLACEHOLDER, Signature
 
 _OVERLAP = 500

@@ -15,9 +15,9 @@ from envdoctor.base import shell
 from envdoctor.base.errors import UsageError
 from envdoctor.base.files import text_or_empty
 from envdoctor.base.process import Children
+from envdoctor.facts.python.target import find_program
 from envdoctor.fleet.nodes import NOT_FOUND, Errand, Node, last_line, node_from_output
 from envdoctor.fleet.slurm_nodes import SlurmNode, list_nodes
-from envdoctor.probes.target import find_program
 
 _AT_ONCE = 256
 _TICK = 0.05

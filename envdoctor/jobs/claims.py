@@ -9,7 +9,7 @@ import socket
 import sys
 from typing import Protocol
 
-from envdoctor.gpu import Gpu
+from envdoctor.facts.gpu.model import Gpu
 
 
 class Claim(Protocol):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envdoctor.base.files import load_table
+from envdoctor.facts.python.target import find_program
 from envdoctor.jobs.shebang import interpreter_line
-from envdoctor.probes.target import find_program
 
 _TABLE = Path(__file__).with_name("launchers.toml")
 _DEEPEST = 8  # a script may name itself as its interpreter
@@ -101,7 +101,7 @@ def _starts_a_job(word: str) -> bool:
 
 
 def _behind(words: list[str], switcher: dict[str, Any], launch: Launch) -> tuple[list[str], Launch]:
-    from envdoctor.jobs.switchers import split, variables_behind
+    from envdoctor.jobs.env_wrappers import split, variables_behind
 
     program, parts = locate(words[0], launch.variables), split(words, switcher)
     if not (program and parts):

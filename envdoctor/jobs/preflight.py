@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from envdoctor.engine.config import Options, resolve_settings
+from envdoctor.facts.python.target import environment_of, find_program
 from envdoctor.jobs.launch import Launch
 from envdoctor.model.settings import Settings
-from envdoctor.probes.target import environment_of, find_program
 
 # What is left is about the machine, whichever Python the job turns out to use.
 _ABOUT_ONE_PYTHON = (

@@ -6,7 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
-from envdoctor.probes.target import interpreter_in
+from envdoctor.facts.python.target import interpreter_in
 
 _HEAD = 4096
 

@@ -9,7 +9,8 @@ from envdoctor.base.errors import CannotTell, NotApplicable
 from envdoctor.base.process import Children
 from envdoctor.base.text import count, listed
 from envdoctor.base.units import size
-from envdoctor.gpu import Gpu, VisibleGpus, free_gpus, poll_gpus
+from envdoctor.facts.gpu.model import Gpu
+from envdoctor.facts.gpu.visible import VisibleGpus, free_gpus, poll_gpus
 from envdoctor.jobs.claims import Claim, claim
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0

@@ -12,7 +12,7 @@ from envdoctor.model.repairs import MoveAside, Rename, WriteFile
 from envdoctor.repair import disk
 from envdoctor.repair.failures import CannotRepair, require_writable
 from envdoctor.repair.journal import Change, Run, digest
-from envdoctor.repair.territory import paths_of, real_place
+from envdoctor.repair.write_policy import paths_of, real_place
 
 FileStep = WriteFile | MoveAside | Rename
 _LIMIT = 256 * MIB

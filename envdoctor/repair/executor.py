@@ -14,7 +14,7 @@ from envdoctor.repair import changes, disk
 from envdoctor.repair.failures import CannotRepair, cause_of
 from envdoctor.repair.installers import run_installer, running_pip
 from envdoctor.repair.journal import Change, Journal, Run
-from envdoctor.repair.territory import Territory, paths_of
+from envdoctor.repair.write_policy import Territory, paths_of
 
 Say = Callable[[str], None]
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from envdoctor.base import shell
+from envdoctor.facts.python.target import find_program
 from envdoctor.model.findings import Fix
 from envdoctor.model.settings import Settings
-from envdoctor.probes.target import find_program
 from envdoctor.repair.failures import CannotRepair
 
 _KEPT_LINES = 2000

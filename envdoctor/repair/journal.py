@@ -13,7 +13,7 @@ from envdoctor.base.files import Unreadable, names_in, read_bytes
 from envdoctor.base.units import MIB
 from envdoctor.repair import disk
 from envdoctor.repair.failures import CannotRepair
-from envdoctor.repair.territory import JOURNAL_FOLDER, Territory
+from envdoctor.repair.write_policy import JOURNAL_FOLDER, Territory
 
 FORMAT = 1
 _FILE = "journal.jsonl"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from envdoctor.model.findings import Finding, Fix
 from envdoctor.model.repairs import Remind, RunInstaller
 from envdoctor.model.report import Report
-from envdoctor.repair.territory import Territory
+from envdoctor.repair.write_policy import Territory
 
 
 class Offer(NamedTuple):

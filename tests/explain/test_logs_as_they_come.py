@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envdoctor.explain import diagnose_stream, diagnose_text, sieve
+from envdoctor.explain import diagnose_stream, diagnose_text, prefilter
 from envdoctor.explain.catalog import installed_catalog
 
 ERROR = (
@@ -142,7 +142,7 @@ def test_a_new_hash_or_file_on_each_line_is_not_searched_each_time(monkeypatch, 
     monkeypatch.setattr(
         catalog, "keyword_starts", lambda text: search(searched.append(text) or text)
     )
-    monkeypatch.setattr(sieve, "_MEMORY", 100_000)
+    monkeypatch.setattr(prefilter, "_MEMORY", 100_000)
     names = ("".join(random.Random(n).choices(letters, k=12)) for n in range(30_000))
     log = "".join(f"step 1 loss 0.25 read /data/{name}.jpg\n" for name in names) + ERROR
     assert diagnose_text(log).diagnoses[0].id == FOUND

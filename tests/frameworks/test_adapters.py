@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envdoctor import Packages
-from envdoctor.frameworks import Context, reading
-from envdoctor.frameworks.adapters import cupy, jax, onnxruntime, paddle, tensorflow, torch
-from envdoctor.probes.packages import read_distribution
-from envdoctor_checks.gpu._copies import decoded_cudnn
+from envdoctor.facts.cuda.library_versions import decoded_cudnn
+from envdoctor.facts.frameworks import reading
+from envdoctor.facts.frameworks.adapters import cupy, jax, onnxruntime, paddle, tensorflow, torch
+from envdoctor.facts.packages.installed import read_distribution
+from envdoctor.frameworks import Context
 
 TORCH, TF = "torch/version.py", "tensorflow/python/platform/build_info.py"
 TF_1 = "is_cuda_build = True\n\ncuda_version_number = '10'\ncudnn_version_number = '7'\n"

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envdoctor.facts.native.ld_cache import LdCache
 from envdoctor.native import Loader, read_elf
-from envdoctor.native.ld_cache import LdCache
 from tests.support.binaries import compile_library, rpath, runpath
 from tests.support.tools import need
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from envdoctor.facts.source.flow import statements
+from envdoctor.facts.source.parsing import parse, parse_for_imports
+from envdoctor.facts.source.path_edits import PathEdits
+from envdoctor.facts.source.skeleton import skeleton
 from envdoctor.source import Certainty, SourceFile, uses_in
-from envdoctor.source.flow import statements
-from envdoctor.source.parsing import parse, parse_for_imports
-from envdoctor.source.path_edits import PathEdits
-from envdoctor.source.skeleton import skeleton
 
 CERTAIN, POSSIBLE, GUARDED = Certainty.CERTAIN, Certainty.POSSIBLE, Certainty.GUARDED
 BLOCKS = [

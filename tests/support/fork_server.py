@@ -18,7 +18,7 @@ from envdoctor.cli.app import run
 
 _OPERATIONS = ("mkdir", "rename", "replace", "unlink", "rmdir", "fsync", "chmod")
 _NEED_SPACE = ("mkdir", "fsync")
-_HELPERS = "envdoctor_checks.packages._metadata"
+_HELPERS = "envdoctor_checks.packages.metadata"
 
 
 def serve():

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from envdoctor import Finding, Fix, Settings, System, count, error, warning
+from envdoctor.fixes.gpu_selection import choose
 from envdoctor.gpu import Driver, Failure, Gpu, VisibleGpus
-from envdoctor_checks.gpu._choice import choose
-from envdoctor_checks.gpu._driver_faults import on_the_host, reboot
-from envdoctor_checks.gpu._needs import ONE_IS_DOWN, subject_of, unusable
+from envdoctor_checks.gpu._effects import ONE_IS_DOWN, subject_of, unusable
+from envdoctor_checks.gpu.driver.nvml_errors import on_the_host, reboot
 
 _NO_POWER, _LOST, _RESET_REQUIRED, _UNKNOWN = 8, 15, 16, 999
 _CONDITIONS = {

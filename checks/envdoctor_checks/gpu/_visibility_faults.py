@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from envdoctor import Finding, Fix, Settings, count, error, listed, note, shell, warning
+from envdoctor.facts.gpu.ranks import local_ranks
+from envdoctor.fixes.gpu_selection import choose
 from envdoctor.gpu import VARIABLE, Driver, Gpu, VisibleGpus
-from envdoctor_checks.gpu._choice import choose
-from envdoctor_checks.gpu._needs import TOO_FEW, unusable
-from envdoctor_checks.gpu._ranks import local_ranks
+from envdoctor_checks.gpu._effects import TOO_FEW, unusable
 from envdoctor_checks.gpu._visible_devices import (
     gpus_meant,
     mistake,

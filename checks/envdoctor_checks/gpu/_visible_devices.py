@@ -4,7 +4,7 @@ import re
 
 from envdoctor import Finding, Fix, Settings, count, error, listed, shell, warning
 from envdoctor.gpu import VARIABLE, Driver, Gpu, VisibleGpus, visible_among
-from envdoctor_checks.gpu._needs import TOO_FEW
+from envdoctor_checks.gpu._effects import TOO_FEW
 
 _SCHEDULERS = {"SLURM_JOB_ID": "Slurm", "PBS_JOBID": "PBS", "LSB_JOBID": "LSF"}
 _FLAWS = {

@@ -11,10 +11,10 @@ from envdoctor import (
     listed,
     note,
 )
+from envdoctor.facts.cuda import compatibility
+from envdoctor.facts.cuda.libraries import Library, Stacks
+from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, Job, must_be_replaced
 from envdoctor.frameworks import Build, Version
-from envdoctor_checks.gpu import _fit
-from envdoctor_checks.gpu._job import NO_CUDA_BUILD, Job, must_be_replaced
-from envdoctor_checks.gpu._libraries import Library, Stacks
 
 _AMPERE, _FIRST_CUDA_FOR_AMPERE = (8, 0), (11,)
 
@@ -49,7 +49,7 @@ def has_kernels(job: Job, found: Stacks | None) -> Iterator[Result]:
         build = _with_usual_archs(build, job)
         verdicts: dict[str, list[Version]] = {}
         for capability in capabilities:
-            kernels = _fit.kernels_for(capability, build.archs, build.cuda, job.machine)
+            kernels = compatibility.kernels_for(capability, build.archs, build.cuda, job.machine)
             verdicts.setdefault(kernels, []).append(capability)
         finding = _verdict(build, verdicts, job)
         if not finding or finding.severity == "note":
@@ -67,7 +67,7 @@ def _with_usual_archs(build: Build, job: Job) -> Build:
     if build.archs:
         return build
 
-    from envdoctor_checks.gpu._offers import usual_archs
+    from envdoctor.fixes.framework_builds import usual_archs
 
     return build._replace(archs=usual_archs(build, job.machine))
 
@@ -85,7 +85,7 @@ def _verdict(build: Build, verdicts: dict[str, list[Version]], job: Job) -> Find
             f"{name} has only PTX for {_cards(lacking, job)}, and driver {machine.driver} is too "
             "old to compile it",
             job,
-            _fit.driver_for(build.cuda, machine.system, in_full=True),
+            compatibility.driver_for(build.cuda, machine.system, in_full=True),
         )
     compiled_here = verdicts.get("ptx", [])
     predates = () < build.cuda < _FIRST_CUDA_FOR_AMPERE
@@ -113,13 +113,15 @@ def _unsuitable(build: Build, message: str, job: Job, driver: str = "") -> Findi
 
 def _dropped_by_cudnn(build: Build, cudnn: Library | None, job: Job) -> Finding | None:
     copies = cudnn.copies if cudnn and job.machine.has_old_gpus else ()
-    if not cudnn or not copies or copies[0].version < _fit.CUDNN_WITHOUT_OLD_GPUS:
+    if not cudnn or not copies or copies[0].version < compatibility.CUDNN_WITHOUT_OLD_GPUS:
         return None
 
-    from envdoctor_checks.gpu._cudnn_faults import another_cudnn
+    from envdoctor_checks.gpu.cudnn.findings import another_cudnn
 
-    old = [capability for capability in job.machine.capabilities if capability < _fit.TURING]
-    lowest, limit = build.cudnn[:2], _fit.CUDNN_WITHOUT_OLD_GPUS
+    old = [
+        capability for capability in job.machine.capabilities if capability < compatibility.TURING
+    ]
+    lowest, limit = build.cudnn[:2], compatibility.CUDNN_WITHOUT_OLD_GPUS
     better = next((each for each in copies if lowest <= each.version < limit), None)
     fixes = another_cudnn(cudnn, build, job, better) if lowest < limit else job.replacements(build)
     return job.fault(

@@ -17,9 +17,9 @@ from envdoctor import (
     shell,
     warning,
 )
+from envdoctor.facts.cuda.workload import Job, must_be_replaced
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import DriverState
-from envdoctor_checks.gpu._job import Job, must_be_replaced
 
 # Mostly installed for another package, which runs it on the CPU by design.
 _USUALLY_ON_THE_CPU = ("onnxruntime",)

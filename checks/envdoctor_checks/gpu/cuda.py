@@ -16,12 +16,12 @@ from envdoctor import (
     listed,
     note,
 )
+from envdoctor.facts.cuda import compatibility
+from envdoctor.facts.cuda.libraries import ON_REQUEST, Stack, Stacks
+from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, Job, must_be_replaced
 from envdoctor.frameworks import Build, Version
 from envdoctor.gpu import Driver
-from envdoctor_checks.gpu import _fit
-from envdoctor_checks.gpu._job import NO_CUDA_BUILD, NO_PYTHON, Job, must_be_replaced
-from envdoctor_checks.gpu._libraries import ON_REQUEST, Stack, Stacks
-from envdoctor_checks.gpu._needs import LIBCUDA
+from envdoctor_checks.gpu._effects import LIBCUDA
 
 _STUB_LIBRARY = 34  # cuda.h
 
@@ -60,8 +60,14 @@ def cuda_runs(
         stack = stacks.get(build.module)
         if doubt := _doubt(build, job, stack):
             doubts.append(doubt)
-        if build.cuda and job.machine.cuda and not _fit.driver_runs(build.cuda, job.machine):
-            yield from [] if _fit.is_past_the_tables(build.cuda) else [_old_driver(build, job)]
+        if (
+            build.cuda
+            and job.machine.cuda
+            and not compatibility.driver_runs(build.cuda, job.machine)
+        ):
+            yield from (
+                [] if compatibility.is_past_the_tables(build.cuda) else [_old_driver(build, job)]
+            )
         elif stack:
             yield from _libraries(stack, job)
     if doubts:
@@ -75,7 +81,7 @@ def _doubt(build: Build, job: Job, stack: Stack | None) -> str:
         return "" if build.module == "jittor" else f"{build.name} does not record its CUDA"
     if not job.machine.cuda:
         return "the driver does not say which CUDA it supports"
-    if build.cuda[:1] > job.machine.cuda[:1] and _fit.is_past_the_tables(build.cuda):
+    if build.cuda[:1] > job.machine.cuda[:1] and compatibility.is_past_the_tables(build.cuda):
         supported = f"the driver supports {dotted(job.machine.cuda)}"
         return f"{build.name} uses {build.flavour}, which is newer than the tables; {supported}"
     return "" if stack else f"the libraries of {build.name} could not be looked for"
@@ -83,8 +89,10 @@ def _doubt(build: Build, job: Job, stack: Stack | None) -> str:
 
 def _old_driver(build: Build, job: Job) -> Finding:
     machine = job.machine
-    needed = _fit.driver_for(build.cuda, machine.system)
-    kernels = (_fit.kernels_for(c, build.archs, build.cuda, machine) for c in machine.capabilities)
+    needed = compatibility.driver_for(build.cuda, machine.system)
+    kernels = (
+        compatibility.kernels_for(c, build.archs, build.cuda, machine) for c in machine.capabilities
+    )
     helps = "none" not in kernels
     return job.fault(
         build,
@@ -99,13 +107,13 @@ def _old_driver(build: Build, job: Job) -> Finding:
 def _libraries(stack: Stack, job: Job) -> Iterator[Result]:
     build = stack.build
     if not all(library.is_sound(build) for library in stack.cuda):
-        from envdoctor_checks.gpu._cuda_libraries import library_faults
+        from envdoctor_checks.gpu._library_findings import library_faults
 
         yield from library_faults(stack, job)
     else:
         yield from _notes(stack, job.machine.cuda)
     if stack.lacks_libdevice and job.needs_gpu_for(build):
-        from envdoctor_checks.gpu._libdevice import libdevice_missing
+        from envdoctor.facts.cuda.libdevice import libdevice_missing
 
         yield libdevice_missing(build, job)
     for copy in (each.copies[0] for each in stack.cuda if each.stem == "cudart" and each.copies):
@@ -127,7 +135,7 @@ def _notes(stack: Stack, supported: Version) -> Iterator[Finding]:
 
 
 def _stub(path: str, settings: Settings, *, fatal: bool) -> Finding:
-    from envdoctor_checks.gpu._driver_faults import off_the_library_path
+    from envdoctor_checks.gpu.driver.nvml_errors import off_the_library_path
 
     finding = error(
         f"{path} is the toolkit's stub and hides the driver's libcuda, so CUDA will not start",

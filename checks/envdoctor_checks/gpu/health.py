@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from envdoctor import Result, Settings, Summary, System, check, count
 from envdoctor.gpu import DriverState, VisibleGpus
-from envdoctor_checks.gpu._needs import without_gpus
+from envdoctor_checks.gpu._effects import without_gpus
 
 
 @check("gpu.health", healthcheck=True)

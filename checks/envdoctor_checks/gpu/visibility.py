@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from envdoctor import Recorded, Result, Settings, Summary, check, count, listed
 from envdoctor.gpu import DriverState, VisibleGpus
-from envdoctor_checks.gpu._needs import without_gpus
+from envdoctor_checks.gpu._effects import without_gpus
 
 
 @check("gpu.visibility", healthcheck=True)

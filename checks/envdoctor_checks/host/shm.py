@@ -20,7 +20,7 @@ from envdoctor import (
     size,
     warning,
 )
-from envdoctor_checks.host._privileges import MOUNT, has_capability
+from envdoctor.facts.host.capabilities import MOUNT, has_capability
 from envdoctor_checks.host._workload import first_installed
 
 _FOLDER = "/dev/shm"

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from envdoctor import Finding, Settings, count, listed, note
-from envdoctor_checks.packages._demands import WEIGHTS, Demand, Demands
-from envdoctor_checks.packages._inventory import Inventory
-from envdoctor_checks.packages._requirement_fixes import Fixer
+from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.requirements import WEIGHTS, Demand, Demands
+from envdoctor.fixes.requirements import Fixer
 
 _MOST_FAULTS = 200
 _MOST_NOTES = 5

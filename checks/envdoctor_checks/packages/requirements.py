@@ -16,9 +16,9 @@ from envdoctor import (
     shell,
     warning,
 )
+from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.requirements import Demands
 from envdoctor.project import Project
-from envdoctor_checks.packages._demands import Demands
-from envdoctor_checks.packages._inventory import Inventory
 
 
 @check("packages.requirements")
@@ -69,7 +69,7 @@ def requirements_are_met(
     unmet = demands.unmet()
     yield Summary(f"{'nothing essential' if unmet else 'nothing'} is unmet for {whose}")
     if unmet:
-        from envdoctor_checks.packages._requirement_fixes import Fixer
+        from envdoctor.fixes.requirements import Fixer
         from envdoctor_checks.packages._unmet import Wording
 
         fixer = Fixer(settings, project, demands, inventory, installer) if installer else None

@@ -10,8 +10,8 @@ from pathlib import PureWindowsPath
 from envdoctor.explain.frames import Frame, is_library_path, module_of
 from envdoctor.explain.message import Message
 from envdoctor.explain.readers.reading import Reading
+from envdoctor.knowledge.providers import providers_of
 from envdoctor.model.findings import Fix
-from envdoctor.source import providers_of
 
 _ORIGIN = re.compile(r"(?:\(|from ['\"])([^()'\"]{1,400}\.py)[)'\"]")
 _NAME_IS_MISSING = ("has no attribute", "cannot import name")

@@ -1,6 +1,6 @@
 import pytest
 
-from envdoctor_checks.gpu._fit import Machine, kernels_for
+from envdoctor.facts.cuda.compatibility import Machine, kernels_for
 from tests.checks.gpu.verdict import DRIVER_535, V100, verdict
 from tests.support.driver import simulate_driver
 from tests.support.frameworks import (

@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from envdoctor_checks.gpu._job import describe_job
+from envdoctor.facts.cuda.workload import describe_job
 from tests.checks.gpu.verdict import DRIVER_470, VERDICT, verdict
 from tests.support.driver import simulate_driver
 from tests.support.frameworks import (

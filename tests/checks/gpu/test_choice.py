@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envdoctor import GIB, Settings
+from envdoctor.fixes.gpu_selection import choose
 from envdoctor.gpu import VARIABLE, Driver, Gpu, Health, visible_among
-from envdoctor_checks.gpu._choice import choose
 from tests.support.driver import DRIVER_CHECKS, simulate_driver, uuid_of
 
 BUSY, DAMAGED, HOT = {"procs": "1:22000"}, {"ecc_uncorrected": 1}, {"throttle": 0x40}

@@ -7,9 +7,9 @@ import pytest
 
 from envdoctor import Settings, System
 from envdoctor.gpu import DriverState, Failure
-from envdoctor_checks.gpu._driver_absent import without_gpu
-from envdoctor_checks.gpu._driver_faults import broken_driver
-from envdoctor_checks.gpu._hardware import Card, Hardware
+from envdoctor_checks.gpu.driver.hardware import Card, Hardware
+from envdoctor_checks.gpu.driver.no_gpu import without_gpu
+from envdoctor_checks.gpu.driver.nvml_errors import broken_driver
 from tests.support.driver import (
     DRIVER_CHECKS,
     debian_driver_libraries,

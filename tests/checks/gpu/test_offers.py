@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envdoctor import Distribution, Finding, Packages, version_numbers
+from envdoctor.facts.cuda.compatibility import Machine, cuda_table
+from envdoctor.facts.cuda.libraries import Found, Library, Stack, Stacks
+from envdoctor.facts.cuda.workload import Job
+from envdoctor.fixes.framework_builds import offers_for
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import Driver, Gpu
 from envdoctor_checks.gpu import arch, cuda
-from envdoctor_checks.gpu._fit import Machine, cuda_table
-from envdoctor_checks.gpu._job import Job
-from envdoctor_checks.gpu._libraries import Found, Library, Stack, Stacks
-from envdoctor_checks.gpu._offers import offers_for
 
 CAPABILITIES = [divmod(n, 10) for n in (35, 37, 52, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121)]
 RELEASES = {

@@ -3,9 +3,9 @@
 from types import SimpleNamespace
 
 from envdoctor import Packages, Site
+from envdoctor.facts.cuda.compatibility import Machine
+from envdoctor.facts.cuda.search import Search
 from envdoctor.frameworks import Loading
-from envdoctor_checks.gpu._fit import Machine
-from envdoctor_checks.gpu._search import Search
 from tests.checks.gpu.test_offers import build_of
 
 

@@ -1,7 +1,7 @@
 import pytest
 
+from envdoctor.facts.imports.suspicion import knowledge
 from envdoctor.project import parse_spec, satisfies
-from envdoctor_checks.packages._doubt import knowledge
 from tests.support.binaries import SUFFIX, compile_library, compile_module, rpath, tattling
 from tests.support.stacks import stack
 from tests.support.tools import need

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import tomli
 
-import envdoctor_checks.python
+import envdoctor_checks.python.imports
 from tests.support.stacks import stack
 from tests.support.tools import base_python
 from tests.support.wheels import build_wheel, install_wheel
@@ -300,7 +300,7 @@ def test_deep_names_an_import_that_hangs(shell):
 @pytest.mark.large
 @pytest.mark.parametrize("name", ["scientific", "tensorflow", "jax", "torch-cuda"])
 def test_every_name_reported_as_removed_really_is(shell, name):
-    table = Path(envdoctor_checks.python.__file__).with_name("removed.toml")
+    table = Path(envdoctor_checks.python.imports.__file__).with_name("removed_names.toml")
     rows = tomli.loads(table.read_text())["removal"]
     names = [f"{r['module']}.{n.partition('=')[0]}" for r in rows for n in r["names"].split()]
     shell.activate(stack(name))

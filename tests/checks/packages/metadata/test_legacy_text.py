@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envdoctor_checks.packages._metadata.legacy_text import Clues, locale_codecs, read_legacy
+from envdoctor_checks.packages.metadata.legacy_text import Clues, locale_codecs, read_legacy
 
 SAMPLES = {
     "gbk": [

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from envdoctor_checks.packages._metadata.screening import is_plain_requirement, is_plain_version
+from envdoctor_checks.packages.metadata.screening import is_plain_requirement, is_plain_version
 
 
 def joined(*choices):

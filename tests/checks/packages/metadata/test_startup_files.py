@@ -4,10 +4,10 @@ import pytest
 
 from envdoctor import Settings, Site, Startup
 from envdoctor.base.process import Children
-from envdoctor.probes.interpreter import start_target
-from envdoctor.probes.target import find_target
-from envdoctor_checks.packages._metadata.scene import Scene
-from envdoctor_checks.packages._metadata.startup_files import examine_startup_files
+from envdoctor.facts.python.interpreter import start_target
+from envdoctor.facts.python.target import find_target
+from envdoctor_checks.packages.metadata.context import Scene
+from envdoctor_checks.packages.metadata.startup_files import examine_startup_files
 from tests.checks.packages.metadata.common import CHECK, cure, fault, is_silent
 
 BOTH = f"{CHECK},python.interpreter"

@@ -1,0 +1,104 @@
+"""The facts of build.tools: where the usual tools are, and what stops a build that is needed."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from envdoctor import (
+    Children,
+    Fix,
+    Installer,
+    Interpreter,
+    NotApplicable,
+    Settings,
+    System,
+    dotted,
+    find_program,
+    probe,
+)
+from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.requirements import Demand, Demands
+from envdoctor.project import Project
+
+
+class Toolbox(NamedTuple):
+    found: dict[str, Path | None]
+    """mysql_config, pg_config, compiler and, if the target starts, Python.h."""
+    named_compiler: str
+    """The program in CC, which takes the usual compiler's place."""
+
+
+class Obstacle(NamedTuple):
+    tool: str
+    lack: str
+    """What is wrong with the tool, as a clause."""
+    demand: Demand
+    instead: str = ""
+    """A build of the same project that needs no tool."""
+
+
+class Obstacles(NamedTuple):
+    found: tuple[Obstacle, ...]
+    installs: tuple[Fix, ...] = ()
+    """What installs the obstructed projects, once the tools are there."""
+
+
+@probe
+def open_toolbox(settings: Settings, system: System, interpreter: Interpreter | None) -> Toolbox:
+    if system.kind == "windows":
+        raise NotApplicable("Windows builds use no mysql_config or pg_config, and wheels are usual")
+
+    def first(*names: str) -> Path | None:
+        return next(filter(None, (find_program(name, settings.variables) for name in names)), None)
+
+    named = "".join(settings.variables.get("CC", "").split()[:1])
+    found = {
+        "mysql_config": first("mysql_config", "mariadb_config"),
+        "pg_config": first("pg_config"),
+        "compiler": first(named) if named else first("gcc", "cc", "clang"),
+    }
+    if interpreter:
+        found["Python.h"] = _python_header(interpreter)
+    return Toolbox(found, named)
+
+
+@probe
+def find_obstacles(
+    settings: Settings,
+    demands: Demands,
+    interpreter: Interpreter,
+    toolbox: Toolbox,
+    children: Children,
+    project: Project,
+    inventory: Inventory,
+    installer: Installer,
+) -> Obstacles:
+    if all(first.weight == "note" for first, *_ in demands.unmet().values()):
+        return Obstacles(())
+    from envdoctor.fixes.requirements import Fixer
+    from envdoctor_checks.build.tools.source_builds import obstacles_to
+
+    found = obstacles_to(settings, project, demands, inventory, interpreter, toolbox, children)
+    fixer = Fixer(settings, project, demands, inventory, installer)
+    names = dict.fromkeys(each.demand.spec.name for each in found)
+    return Obstacles(found, tuple(fix for name in names for fix in fixer.fixes(name)[:1]))
+
+
+def absence(tool: str, toolbox: Toolbox) -> str:
+    if tool == "compiler":
+        named = toolbox.named_compiler
+        return (
+            f"CC names {named}, which is not there"
+            if named
+            else "gcc is not on PATH, nor cc or clang"
+        )
+    return "Python.h is not installed" if tool == "Python.h" else f"{tool} is not on PATH"
+
+
+def _python_header(interpreter: Interpreter) -> Path | None:
+    version, base = dotted(interpreter.version[:2]), interpreter.base_prefix
+    folders = [f"include/python{version}{abi}" for abi in ("", "m", "t", "d")]
+    headers = (
+        base / folder / "Python.h" for folder in (*folders, f"include/pypy{version}", "Headers")
+    )
+    return next(filter(os.path.isfile, headers), None)

@@ -1,0 +1,141 @@
+"""Finds what would stop pip from building the missing requirements."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from envdoctor import (
+    Children,
+    Interpreter,
+    Settings,
+    canonical_name,
+    dotted,
+    find_program,
+    load_table,
+    names_in,
+)
+from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.requirements import Demand, Demands
+from envdoctor.project import Project, Spec, can_be_met, satisfies
+from envdoctor_checks.build.tools.build_tools import Obstacle, Toolbox, absence
+
+_INCLUDE_FOLDERS = ("/usr/include", "/usr/local/include", "/opt/homebrew/include")
+_PATIENCE = 5.0
+_TABLE = Path(__file__).with_name("source_only.toml")
+
+
+def obstacles_to(
+    settings: Settings,
+    project: Project,
+    demands: Demands,
+    inventory: Inventory,
+    interpreter: Interpreter,
+    toolbox: Toolbox,
+    children: Children,
+) -> tuple[Obstacle, ...]:
+    builder = _Builder(settings, project, interpreter, toolbox, children)
+    found: list[Obstacle] = []
+    for name, (first, *_) in demands.unmet().items():
+        if first.weight != "note":
+            built = _brought_by(first.spec, inventory) or name
+            wishes = [d.spec.specifier for d in demands.on.get(built, ()) if d.weight != "note"]
+            found += builder.obstacles(first, built, wishes)
+    return tuple(found)
+
+
+def _brought_by(spec: Spec, inventory: Inventory) -> str | None:
+    brings: dict[str, str] = load_table(_TABLE)["_brings"]
+    forms = (spec.name, *(f"{spec.name}[{extra}]" for extra in spec.extras))
+    brought = (brings[form] for form in forms if form in brings)
+    return next((name for name in brought if name not in inventory.packages), None)
+
+
+class _Builder:
+    def __init__(
+        self,
+        settings: Settings,
+        project: Project,
+        interpreter: Interpreter,
+        toolbox: Toolbox,
+        children: Children,
+    ) -> None:
+        self._variables, self._interpreter = settings.variables, interpreter
+        self._project, self._toolbox, self._children = project, toolbox, children
+
+    def obstacles(self, demand: Demand, built: str, wishes: list[str]) -> Iterator[Obstacle]:
+        if demand.spec.url.startswith("git+") and not find_program("git", self._variables):
+            yield Obstacle("git", "git is not on PATH", demand)
+        row = self._release(built, wishes)
+        if row is None or self._comes_built(demand, built, wishes):
+            return
+        if lack := self._lack(row):
+            yield Obstacle(row["tool"], lack, demand, row.get("instead", ""))
+        for tool in ("compiler", "Python.h"):
+            if not self._toolbox.found[tool]:
+                yield Obstacle(tool, absence(tool, self._toolbox), demand, row.get("instead", ""))
+
+    def _release(self, name: str, wishes: list[str]) -> dict[str, Any] | None:
+        """The row of the newest release that pip could pick."""
+        rows: list[dict[str, Any]] = load_table(_TABLE).get(name, [])
+        for row in rows:
+            runs = satisfies(dotted(self._interpreter.version), row.get("python", ""))
+            if runs and can_be_met(*wishes, row.get("versions", "")):
+                return row
+        return None
+
+    def _comes_built(self, demand: Demand, built: str, wishes: list[str]) -> bool:
+        by_conda = os.path.isdir(self._interpreter.prefix / "conda-meta")
+        if (by_conda and demand.line and demand.line.conda_name) or ".whl" in demand.spec.url:
+            return True
+        folders = self._variables.get("PIP_FIND_LINKS", "").split()
+        options = self._project.index_options.get(demand.line.root, ()) if demand.line else ()
+        folders += [value for option, value in pairwise(options) if option == "--find-links"]
+        wheels = (f.split("-") for each in folders for f in names_in(each) if f.endswith(".whl"))
+        return any(
+            canonical_name(name) == built
+            and rest
+            and all(satisfies(rest[0], wish) for wish in wishes)
+            for name, *rest in wheels
+        )
+
+    def _lack(self, row: dict[str, Any]) -> str:
+        if "unless" in row and all(map(self._variables.get, row["unless"])):
+            return ""
+        if "programs" in row:
+            return self._lack_of_program(row["programs"], row["asks"], row.get("headers", []))
+        if "modules" in row:
+            return self._lack_of_module(row["modules"])
+        return self._lack_of_header(row.get("headers", []))
+
+    def _lack_of_program(self, names: list[str], option: str, headers: list[str]) -> str:
+        lack = f"{names[0]} is not on PATH"
+        for program in filter(None, (find_program(name, self._variables) for name in names)):
+            result = self._children.run([program, option], timeout=_PATIENCE)
+            if result.succeeded or result.timed_out:
+                # A PostgreSQL server brings pg_config, but not the client's headers.
+                folder = result.stdout.strip()
+                return self._lack_of_header(headers, folder) if os.path.isabs(folder) else ""
+            lack = f"`{program} {option}` {result.ending}"
+        return lack
+
+    def _lack_of_module(self, modules: list[str]) -> str:
+        program = find_program("pkg-config", self._variables)
+        if not program:
+            return f"pkg-config, which it asks for {modules[0]}'s files, is not on PATH"
+        asked = (self._children.run([program, "--exists", m], timeout=_PATIENCE) for m in modules)
+        if any(result.succeeded or result.timed_out for result in asked):
+            return ""
+        return f"pkg-config finds no development files for {' or '.join(modules[:2])}"
+
+    def _lack_of_header(self, headers: list[str], *own: str) -> str:
+        paths = ":".join(self._variables.get(name, "") for name in ("CPATH", "C_INCLUDE_PATH"))
+        flags = " ".join(self._variables.get(name, "") for name in ("CFLAGS", "CPPFLAGS"))
+        named = [*filter(None, paths.split(":")), *re.findall(r"(?:-I|-isystem) *(\S+)", flags)]
+        folders = (*own, *named, *_INCLUDE_FOLDERS, self._interpreter.prefix / "include")
+        for header in headers:
+            if not any(os.path.isfile(os.path.join(folder, header)) for folder in folders):
+                return f"the header {header} is missing"
+        return ""

@@ -1,0 +1,130 @@
+from collections import Counter
+from collections.abc import Iterator
+
+from envdoctor import (
+    CannotTell,
+    Glance,
+    NotApplicable,
+    Recorded,
+    Result,
+    Settings,
+    Summary,
+    System,
+    check,
+    count,
+    dotted,
+    size,
+)
+from envdoctor.gpu import Driver, DriverState, Failure, Gpu, VisibleGpus
+from envdoctor_checks.gpu._effects import none_of_those_needed, owns_the_count
+from envdoctor_checks.gpu.driver.cuda_start import CudaStart
+from envdoctor_checks.gpu.driver.hardware import Hardware
+
+
+@check("gpu.driver", healthcheck=True)
+def driver(
+    state: DriverState,
+    visible: VisibleGpus | None,
+    start: CudaStart,
+    hardware: Hardware,
+    system: System,
+    settings: Settings,
+) -> Iterator[Result]:
+    """Does the NVIDIA driver load and answer?
+
+    NVML is asked in one child process. Another starts CUDA (`cuInit`), which creates no context
+    and takes no GPU memory; `healthcheck` leaves that one out.
+
+    - Error: the kernel module is not loaded, or differs from the libraries (an upgrade without a
+      reboot); access is denied, or a running container has lost it; a call hangs or crashes;
+      libcuda is missing; CUDA does not start, for whatever reason; the host's driver libraries
+      are there but the loader misses them (WSL2, GKE).
+    - Warning: an NVIDIA card with no driver; a container started without its host's GPUs; a
+      driver that lists no GPU; a fault of a GPU that the job will not see.
+    - Note: no GPU and no driver; a Slurm job that was given no GPU.
+
+    NVML gets 20 of the default 30 seconds, and `cuInit` gets 5; a longer `--timeout` gives both
+    more. A `cuInit` that is only slow is `unknown`. Cards without a driver are found on Linux only.
+    As in any GPU program, NVIDIA's libraries load their kernel modules and create /dev/nvidia* if
+    those are missing: under root, or through the setuid nvidia-modprobe. `--skip gpu` avoids that.
+    """
+    if state.status == "unknown":
+        raise CannotTell(state.reason)
+    yield from _overview(state, visible)
+    if state.driver and visible:
+        yield from _judge_working(state.driver, visible, start, system, settings)
+    elif state.failure and not _closed_by_slurm(state.failure, settings):
+        from envdoctor_checks.gpu.driver.nvml_errors import broken_driver
+
+        yield broken_driver(state, state.failure, hardware, system, settings)
+    else:
+        from envdoctor_checks.gpu.driver.no_gpu import without_gpu
+
+        finding = without_gpu(state, hardware, system, settings)
+        if settings.gpus and finding.severity == "warning":
+            finding = finding._replace(severity="error")
+        elif (
+            settings.gpus and finding.severity == "note" and owns_the_count("gpu.driver", settings)
+        ):
+            finding = none_of_those_needed(state, settings.gpus)
+        yield finding
+        if finding.severity == "note":
+            raise NotApplicable(state.reason)
+
+
+def _closed_by_slurm(failure: Failure, settings: Settings) -> bool:
+    from envdoctor_checks.gpu.driver.no_gpu import slurm_gave_no_gpu
+
+    return failure.denied and slurm_gave_no_gpu(settings)
+
+
+def _judge_working(
+    driver: Driver, visible: VisibleGpus, start: CudaStart, system: System, settings: Settings
+) -> Iterator[Result]:
+    stuck = any(gpu.failure and gpu.failure.kind != "failing" for gpu in driver.gpus)
+    if stuck or driver.libcuda.code != 0 or start.code or start.crashed:
+        from envdoctor_checks.gpu.driver.cuda_errors import cuda_faults
+
+        yield from cuda_faults(driver, visible, start, system, settings)
+    elif start.tried and start.code is None:
+        raise CannotTell(f"NVML answers, but CUDA's start (cuInit) {start.text}")
+    starts = ", and CUDA starts" if start.code == 0 else ""
+    yield Summary(f"driver {driver.version} answers for {count(len(driver.gpus), 'GPU')}{starts}")
+
+
+def _overview(state: DriverState, visible: VisibleGpus | None) -> Iterator[Result]:
+    if not state.driver:
+        yield Recorded("gpu", {"driver": state.status})
+        return
+    version, gpus = state.driver.version, state.driver.gpus
+    cuda = dotted(state.driver.cuda) if state.driver.cuda else "unknown"
+    for gpu in gpus:
+        for part in gpu.instances or (gpu,):
+            yield _glance(part, seen=visible is not None and part in visible.gpus)
+    yield Glance("Driver", f"{version}, for CUDA up to {cuda}")
+    models = sorted(Counter(map(_model, gpus)).items())
+    inventory = ", ".join(f"{number} x {model}" for model, number in models) or "none"
+    yield Recorded("gpu", {"driver": version, "driver's CUDA": cuda, "GPUs": inventory})
+
+
+def _glance(gpu: Gpu, *, seen: bool) -> Glance:
+    label = gpu.label if gpu.instance is None else f"MIG {gpu.number}/{gpu.instance}"
+    if gpu.failure:
+        return Glance(label, "no access" if gpu.denied else "does not answer")
+    name, hidden = gpu.name.removeprefix("NVIDIA "), "" if seen else ", hidden"
+    if not gpu.total:
+        return Glance(label, name + hidden)
+    shared = " (shared)" if gpu.unified else ""
+    memory = f"{size(gpu.free or 0)} of {size(gpu.total)} free{shared}"
+    return Glance(label, f"{name}, {memory}{hidden}", gpu.used / gpu.total)
+
+
+def _model(gpu: Gpu) -> str:
+    if gpu.failure:
+        return "unreachable GPU"
+    traits = [
+        f"compute capability {dotted(gpu.capability)}" if gpu.capability else "",
+        size(gpu.total) if gpu.total and not gpu.unified else "",
+        "" if gpu.instances is None else count(len(gpu.instances), "MIG instance"),
+    ]
+    return f"{gpu.name} ({', '.join(filter(None, traits))})"

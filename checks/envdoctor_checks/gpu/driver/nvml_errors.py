@@ -1,0 +1,172 @@
+"""Why NVML does not work, and what cures it. The codes are nvml.h's."""
+
+import os
+import re
+
+from envdoctor import Finding, Fix, Settings, System, error, shell
+from envdoctor.gpu import DriverState, Failure, visible_among
+from envdoctor_checks.gpu._effects import LIBCUDA, NO_DRIVER
+from envdoctor_checks.gpu.driver.hardware import NVML, Hardware
+from envdoctor_checks.gpu.driver.no_gpu import libraries_not_used
+
+_NO_PERMISSION, _NOT_LOADED, _BLOCKED, _MISMATCH, _UNKNOWN = 4, 9, 17, 18, 999
+_MODULES = ("nvidia_uvm", "nvidia_drm", "nvidia_modeset", "nvidia")
+
+
+def broken_driver(
+    state: DriverState, failure: Failure, hardware: Hardware, system: System, settings: Settings
+) -> Finding:
+    if failure.kind != "failing":
+        return not_answering(failure, "The NVIDIA driver", system)
+    if hardware.unused_libraries:
+        finding = libraries_not_used(hardware.unused_libraries, state)
+    elif "/stubs/" in (state.library or ""):
+        finding = _stub(state.library or "", hardware, settings)
+    else:
+        finding = _refusal(state, failure, hardware, system, settings)
+        finding = finding._replace(evidence=(str(failure), *finding.evidence))
+    # A job that hides every GPU loses nothing.
+    harmless = visible_among((), settings.variables).hidden_on_purpose and not settings.gpus
+    severity = "warning" if harmless else finding.severity
+    return finding._replace(severity=severity, explains=(*finding.explains, NO_DRIVER))
+
+
+def not_answering(failure: Failure, who: str, system: System) -> Finding:
+    hung = failure.kind == "hung"
+    fixes = [reboot(system, "; `dmesg` shows the cause, in lines with NVRM or Xid")]
+    if hung and failure.call == "nvmlInit":
+        fixes.append(Fix("If it is only slow, turn on persistence mode, or raise `--timeout`"))
+    elif not hung:
+        fixes.append(Fix("If it still crashes, reinstall the NVIDIA driver"))
+    return error(
+        f"{who} does not answer, so a GPU job will hang"
+        if hung
+        else f"{who} crashes the program that asks about it",
+        subject=failure.kind,
+        evidence=[str(failure)],
+        fixes=fixes,
+        explains=[NO_DRIVER],
+    )
+
+
+def reboot(system: System, more: str = "") -> Fix:
+    """Never a command: pasted with the others, it would end everybody's jobs."""
+    return Fix(f"Reboot the {'host' if system.in_container else 'machine'}{more}")
+
+
+def on_the_host(system: System, description: str, *commands: tuple[str, ...]) -> Fix:
+    """A cure that needs the kernel, which a container cannot reach."""
+    if system.in_container:
+        words = " && ".join(" ".join(each) for each in commands)
+        return Fix(f"{description}: run `{words}` on the host, and restart the container")
+    return Fix(description, shell.chain(*(system.as_root(*each) for each in commands)))
+
+
+def off_the_library_path(library: str | None, settings: Settings) -> Fix | None:
+    """The line that takes this library's folder off LD_LIBRARY_PATH, if that is how it won."""
+    entries = settings.variables.get("LD_LIBRARY_PATH", "").split(":")
+    folder = os.path.dirname(library or "")
+    kept = [entry for entry in entries if not entry or os.path.realpath(entry) != folder]
+    if kept == entries:
+        return None
+    rest = ":".join(filter(None, kept))
+    name = "LD_LIBRARY_PATH"
+    command = shell.set_or_unset_variable(name, rest)
+    return Fix(f"Take {folder} off LD_LIBRARY_PATH", command)
+
+
+def _refusal(
+    state: DriverState, failure: Failure, hardware: Hardware, system: System, settings: Settings
+) -> Finding:
+    if failure.call == "dlopen":
+        fix = Fix("Reinstall the NVIDIA driver; in a container, remove the image's own copy")
+        return error(f"The driver's {NVML} cannot be loaded", subject="damaged", fixes=[fix])
+    if failure.code == _NOT_LOADED:
+        return _not_loaded(hardware, system)
+    if failure.code == _MISMATCH:
+        return _mismatch(state.library, hardware, system, settings)
+    if failure.code in (_NO_PERMISSION, _BLOCKED):
+        fix = Fix("Ask for access to /dev/nvidia*: by their group, or through the scheduler")
+        message = "This user may not open the GPUs, so jobs will not get one"
+        return error(message, subject="denied", fixes=[fix])
+    if failure.code == _UNKNOWN and system.in_container:
+        lasting = "To prevent it, give Docker the /dev/nvidia* files with `--device`, or use CDI"
+        return error(
+            "This container has lost access to its GPUs (NVML's Unknown Error), as happens when "
+            "the host's systemd reloads",
+            subject="lost",
+            fixes=[Fix("Restart the container"), Fix(lasting)],
+        )
+    return error(
+        f"The NVIDIA driver fails, so jobs will not get a GPU: it {failure.text}",
+        subject="failing",
+        fixes=[reboot(system, "; `dmesg` shows the cause, in lines with NVRM or Xid")],
+    )
+
+
+def _stub(library: str, hardware: Hardware, settings: Settings) -> Finding:
+    finding = error(
+        f"{library} is the toolkit's stub, which is only for linking, and hides any real driver",
+        subject="stub",
+        fixes=[off_the_library_path(library, settings) or Fix(f"Remove the link named {NVML}")],
+        symptom_of=[LIBCUDA],
+    )
+    # An image that is being built has stubs on purpose.
+    return finding if hardware.device_files else finding._replace(severity="warning")
+
+
+def _not_loaded(hardware: Hardware, system: System) -> Finding:
+    evidence = list(map(str, hardware.cards[:8]))
+    if system.kind != "linux" or hardware.wsl:
+        fixes = [Fix("Reinstall NVIDIA's Windows driver and restart; install none inside WSL")]
+    elif any(card.module in ("nouveau", "nova") for card in hardware.cards):
+        fixes = [Fix("Blacklist that module in /etc/modprobe.d, rebuild the initramfs and reboot")]
+    elif hardware.module_version and system.in_container:
+        evidence.append(
+            f"the host runs {hardware.module_version}, which this container can't reach"
+        )
+        fixes = [Fix("Start the container with `--gpus all`; its image needs no driver")]
+    elif hardware.module_installed is False:
+        evidence.append("the running kernel has no NVIDIA module, as after a kernel upgrade")
+        rebuild = ("dkms", "autoinstall"), ("modprobe", "nvidia")
+        fixes = [
+            on_the_host(system, "Build it, which needs this kernel's headers", *rebuild),
+            Fix("Reinstall the NVIDIA driver, or boot the previous kernel"),
+        ]
+    else:
+        fixes = [
+            on_the_host(system, "Load the kernel module", ("modprobe", "nvidia")),
+            Fix("If its key is rejected, sign the module or turn Secure Boot off"),
+        ]
+    if system.kind == "linux" and not (hardware.cards or hardware.wsl):
+        evidence.append("no NVIDIA card is on the PCI bus")
+        fixes.append(Fix("If this machine is meant to have no GPU, pass `--skip gpu`"))
+    message = "The NVIDIA driver is installed but not loaded, so jobs will not get a GPU"
+    return error(message, subject="not-loaded", evidence=evidence, fixes=fixes)
+
+
+def _mismatch(
+    library: str | None, hardware: Hardware, system: System, settings: Settings
+) -> Finding:
+    named = re.search(r"\.so\.(\d{3,}[\d.]+)$", library or "")
+    libraries = f"libraries ({named[1]})" if named else "libraries"
+    module = f"module ({hardware.module_version})" if hardware.module_version else "module"
+    if system.in_container:
+        fixes = [
+            Fix("Restart the container; if the host's nvidia-smi fails too, reboot the host"),
+            Fix("If the image installs a driver of its own, take that out of the Dockerfile"),
+        ]
+    else:
+        fixes = [reboot(system)]
+        if system.kind == "linux":
+            reload = ("modprobe", "-r", *_MODULES), ("modprobe", "nvidia")
+            fixes.append(on_the_host(system, "With every GPU idle, reload the module", *reload))
+    stray = off_the_library_path(library, settings) if hardware.system_libraries_match else None
+    cause = "because a stray copy is loaded" if stray else "as after an upgrade without a reboot"
+    return error(
+        f"Driver/library version mismatch: the NVIDIA {libraries} differ from the running kernel "
+        f"{module}, {cause}, so jobs will not get a GPU",
+        subject="mismatch",
+        evidence=[f"{library} is loaded"] if library else [],
+        fixes=[stray] if stray else fixes,
+    )

@@ -1,0 +1,92 @@
+"""The CUDA toolkit and the host compiler that a build would use."""
+
+import glob
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from envdoctor import Children, dotted, find_program, load_table, text_or_empty, version_numbers
+from envdoctor.frameworks import Version, nvcc_version
+
+_ASK_SECONDS = 10
+_OLDEST_GCC = 5
+
+
+class Toolkit(NamedTuple):
+    home: Path | None
+    chosen_by: str
+    """A variable's name, or nothing."""
+    nvcc: Path | None
+    version: Version = ()
+
+
+class HostCompiler(NamedTuple):
+    program: str
+    major: int
+    newest_allowed: int
+    older: Path | None
+    """An installed gcc that would do."""
+
+
+def toolkit_for_extensions(variables: Mapping[str, str], children: Children) -> Toolkit:
+    """In the order of torch.utils.cpp_extension."""
+    variable = next((name for name in ("CUDA_HOME", "CUDA_PATH") if variables.get(name)), "")
+    if variable:
+        return toolkit_in(Path(variables[variable]), children)._replace(chosen_by=variable)
+    on_path = find_program("nvcc", variables)
+    return toolkit_in(on_path.parent.parent if on_path else Path("/usr/local/cuda"), children)
+
+
+def toolkit_in(home: Path, children: Children) -> Toolkit:
+    nvcc = find_program("nvcc", {"PATH": str(home / "bin")})
+    return Toolkit(home, "", nvcc, nvcc_version(nvcc, children) if nvcc else ())
+
+
+def other_toolkits(prefix: Path, variables: Mapping[str, str], children: Children) -> list[Toolkit]:
+    homes = [prefix, *map(Path, glob.glob("/usr/local/cuda*")), Path("/opt/cuda")]
+    homes += [Path(variables[name]) for name in variables if name.startswith("CUDA_PATH_V")]
+    folders = map(Path, filter(None, variables.get("PATH", "").split(os.pathsep)))
+    homes += [folder.parent for folder in folders if folder.name == "bin"]
+    found = (toolkit_in(home, children) for home in dict.fromkeys(homes))
+    return [toolkit for toolkit in found if toolkit.version]
+
+
+def known_archs(nvcc: Path, children: Children) -> list[Version]:
+    """Empty for an nvcc too old to list them."""
+    listing = children.run([nvcc, "--list-gpu-arch"], timeout=_ASK_SECONDS).stdout
+    return [divmod(int(number), 10) for number in re.findall(r"compute_(\d{2,3})\b", listing)]
+
+
+def host_compiler(
+    toolkit: Toolkit, variables: Mapping[str, str], children: Children, imposed: str = ""
+) -> HostCompiler | None:
+    """None unless it is a gcc, and nvcc is known to have a limit for it."""
+    flags = variables.get("NVCC_APPEND_FLAGS", "") + " " + variables.get("NVCC_PREPEND_FLAGS", "")
+    if "allow-unsupported-compiler" in flags:
+        return None
+    named = re.search(r"-ccbin[= ](\S+)", flags)
+    chosen = named[1] if named else variables.get("CC") or variables.get("NVCC_CCBIN") or "gcc"
+    chosen = imposed or chosen
+    program = find_program((chosen.split() or ["gcc"])[-1], variables)  # after `ccache`
+    limit = _newest_gcc(toolkit)
+    if not program or not limit or "clang" in os.path.realpath(program):
+        return None
+    version = version_numbers(children.run([program, "-dumpversion"], timeout=_ASK_SECONDS).stdout)
+    if not version:
+        return None
+    candidates = (find_program(f"gcc-{n}", variables) for n in range(limit, _OLDEST_GCC, -1))
+    whole = (gcc for gcc in candidates if gcc and gcc.with_name(f"g++{gcc.name[3:]}").exists())
+    return HostCompiler(str(program), version[0], limit, next(whole, None))
+
+
+def _newest_gcc(toolkit: Toolkit) -> int:
+    homes = [toolkit.home, toolkit.nvcc and Path(os.path.realpath(toolkit.nvcc)).parent.parent]
+    for home in filter(None, homes):
+        for folder in (home / "include", *home.glob("targets/*/include")):
+            header = text_or_empty(folder / "crt/host_config.h")
+            if limit := re.search(r"#if __GNUC__ > (\d{1,3})", header):
+                return int(limit[1])
+    table = load_table(Path(__file__).with_name("newest_gcc.toml"))["newest_gcc"]
+    return int(table.get(dotted(toolkit.version), 0))

@@ -1,0 +1,171 @@
+import math
+import os
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envdoctor import (
+    GIB,
+    Finding,
+    Fix,
+    NotApplicable,
+    Packages,
+    Recorded,
+    Result,
+    Settings,
+    Summary,
+    System,
+    check,
+    note,
+    probe,
+    size,
+    warning,
+)
+from envdoctor.facts.host.capabilities import RAISE_LIMITS, has_capability
+from envdoctor.host import Cgroup
+from envdoctor_checks.host._workload import first_installed, framework_in
+from envdoctor_checks.host.limits.recorded_variables import RECORDED_VARIABLES
+
+_USUAL_OPEN_FILES = 1024
+_AMPLE = 65536
+
+
+class Ulimit(NamedTuple):
+    option: str
+    """Of the shell's `ulimit`."""
+    docker_name: str
+    soft: float
+    hard: float
+
+    def __str__(self) -> str:
+        return _written(self.soft)
+
+
+class Ulimits(NamedTuple):
+    files: Ulimit
+    processes: Ulimit
+    address_space: Ulimit
+    file_size: Ulimit
+    locked_memory: Ulimit
+    may_raise: bool
+    tasks_needed: int
+    """A job's workers each start a thread for every core."""
+
+
+@probe
+def read_ulimits() -> Ulimits:
+    if sys.platform == "win32":
+        raise NotApplicable("Windows has no ulimit")
+    import resource
+
+    def read(option: str, name: str) -> Ulimit:
+        values = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))
+        soft, hard = (math.inf if each == resource.RLIM_INFINITY else each for each in values)
+        return Ulimit(option, name, soft, hard)
+
+    return Ulimits(
+        files=read("n", "nofile"),
+        processes=read("u", "nproc"),
+        address_space=read("v", "as"),
+        file_size=read("f", "fsize"),
+        locked_memory=read("l", "memlock"),
+        may_raise=has_capability(RAISE_LIMITS),
+        tasks_needed=min(max(256, 8 * (os.cpu_count() or 1)), 1000),
+    )
+
+
+@check("host.limits")
+def limits_leave_room(
+    settings: Settings,
+    system: System,
+    cgroup: Cgroup,
+    limits: Ulimits | None,
+    packages: Packages | None,
+) -> Iterator[Result]:
+    """Do the limits on open files and processes leave room for the job?
+
+    These are warnings:
+
+    - Fewer than 1,024 open files. The system's default (1,024, or 256 on macOS) is a note when
+      PyTorch is installed, whose workers pass each tensor as an open file.
+    - Room for fewer processes and threads than eight for each core (256 to 1,000), by `ulimit -u`
+      or the cgroup's pids.max. `ulimit -u` does not bind root, for whom it is a note.
+    - An address space (`ulimit -v`) under 2 GiB, or 16 GiB with a framework installed, or a file
+      size (`ulimit -f`) under 1 GiB.
+
+    The user's other processes, which count towards `ulimit -u`, are not counted. This check also
+    records a fixed list of harmless variables, such as OMP_NUM_THREADS, for `envdoctor diff`.
+    """
+    variables = settings.variables
+    yield Recorded("variables", {n: variables[n] for n in RECORDED_VARIABLES if n in variables})
+    if limits is None:
+        raise NotApplicable("this system has no ulimit")
+    yield Summary(f"open files: {limits.files}, processes: {limits.processes}")
+    # `ulimit -u` is left out: its default follows the exact amount of memory.
+    recorded = {"open files": limits.files, "locked memory": limits.locked_memory}
+    yield Recorded("limits", {name: str(limit) for name, limit in recorded.items()})
+    yield from _open_files(limits, system, packages)
+    yield from _processes(limits, system, cgroup)
+    if limits.address_space.soft < (16 if framework_in(packages) else 2) * GIB:
+        yield warning(
+            f"`ulimit -v` allows {size(limits.address_space.soft)} of address space, and "
+            "frameworks map far more than they use: expect MemoryError or CUDA failing to start",
+            subject="address-space",
+            fixes=_raising(limits.address_space, math.inf, math.inf, limits),
+        )
+    if limits.file_size.soft < GIB:
+        yield warning(
+            f"`ulimit -f` allows files of {size(limits.file_size.soft)}, so saving a larger "
+            "checkpoint will fail with `File too large`",
+            subject="file-size",
+            fixes=_raising(limits.file_size, math.inf, math.inf, limits),
+        )
+
+
+def _open_files(limits: Ulimits, system: System, packages: Packages | None) -> Iterator[Finding]:
+    low = limits.files.soft < (256 if system.kind == "macos" else _USUAL_OPEN_FILES)
+    if low or (limits.files.soft <= _USUAL_OPEN_FILES and first_installed(packages, "torch")):
+        ample = 10240 if system.kind == "macos" else _AMPLE  # macOS refuses more than OPEN_MAX
+        yield (warning if low else note)(
+            f"A process may open only {limits.files} files (`ulimit -n`), so data loading "
+            f"{'is likely to' if low else 'with many workers may'} fail with `Too many open files`",
+            subject="open-files",
+            fixes=_raising(limits.files, _USUAL_OPEN_FILES, ample, limits),
+        )
+
+
+def _processes(limits: Ulimits, system: System, cgroup: Cgroup) -> Iterator[Finding]:
+    effect = "so workers will fail with `can't start new thread`"
+    if limits.processes.soft < limits.tasks_needed:
+        yield (note if system.is_root else warning)(
+            f"`ulimit -u` allows only {limits.processes} processes and threads, "
+            + ("which binds every user but root" if system.is_root else effect),
+            subject="processes",
+            fixes=_raising(limits.processes, limits.tasks_needed, _AMPLE, limits),
+        )
+    if (pids := cgroup.processes) and pids.left < limits.tasks_needed:
+        yield warning(
+            f"The cgroup allows {pids.most} processes and threads, and {pids.used} are running, "
+            + effect,
+            subject="pids",
+            evidence=[f"{pids.file} sets it"],
+            fixes=[Fix("Raise it: Docker's --pids-limit, the kubelet's podPidsLimit, or TasksMax")],
+        )
+
+
+def _raising(limit: Ulimit, least: float, ample: float, limits: Ulimits) -> list[Fix]:
+    lasting = Fix(
+        f"Raise `{limit.docker_name}` in /etc/security/limits.conf and log in again, or in the "
+        "container's or scheduler's settings (Docker: --ulimit)"
+    )
+    if limit.hard >= least and limit.hard > limit.soft:
+        command = f"ulimit -S -{limit.option} {_written(min(ample, limit.hard))}"
+    elif limits.may_raise:
+        command = f"ulimit -{limit.option} {_written(ample)}"
+    else:
+        return [lasting]
+    return [Fix("Raise it for this shell", command), lasting]
+
+
+def _written(amount: float) -> str:
+    return "unlimited" if amount == math.inf else f"{amount:.0f}"

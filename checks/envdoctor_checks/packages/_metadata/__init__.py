@@ -1,1 +1,0 @@
-"""Helpers of packages.metadata. A healthy environment loads only `screening`."""

@@ -1,0 +1,175 @@
+"""Tells which of a project's records in one folder describes the files that are there."""
+
+import os
+import re
+from typing import NamedTuple
+
+from envdoctor import (
+    MIB,
+    Distribution,
+    ListedFile,
+    MoveAside,
+    Unreadable,
+    listed,
+    read_bytes,
+    text_or_empty,
+)
+from envdoctor_checks.packages.metadata.context import Scene
+from envdoctor_checks.packages.metadata.damage import Damage, Reinstall, repair
+from envdoctor_checks.packages.metadata.paths import has_digest
+
+_LARGEST_HASHED = 4 * MIB
+_MOST_FILES = 2000
+_IN_A_RECORD = re.compile(r"[^/]+\.(dist|egg)-info(/|$)", re.I)
+_STATED_VERSION = r"""^(?:__version__|VERSION|version)\b[^'"\n]*= *['"]([^'"\n]+)['"]"""
+
+
+class _Fit(NamedTuple):
+    """Lower is better."""
+
+    is_blank: bool
+    contradicted: bool
+    mostly_missing: bool
+    unproved: bool
+    """No hash of its own matches."""
+    unsupported: bool
+    """No file of its own exists."""
+    partly_missing: bool
+    is_copy: bool
+    """Its RECORD is about another record, or about other METADATA."""
+
+
+def examine_duplicates(
+    records: list[Distribution], scene: Scene
+) -> tuple[Damage | None, list[Distribution]]:
+    """The damage, and the records that are still worth examining one by one."""
+    # Some wheels ship an egg-info among their own files.
+    shipped = [each for each in records if _is_listed_by_another(each, records, scene)]
+    rivals = sorted((each for each in records if each not in shipped), key=lambda r: r.record.name)
+    if len(rivals) < 2:
+        return None, records
+    fits = {each.record: _fit(each, rivals, scene) for each in rivals}
+    true = _true_one(rivals, list(fits.values()), scene)
+    name, versions = rivals[0].name, listed([each.version or "?" for each in rivals])
+    stale = [each for each in rivals if each is not true]
+    same_origin = len({each.version for each in rivals}) == 1 or all(
+        each.installer not in ("pip", "uv") for each in rivals
+    )
+    damage = Damage(
+        f"{name}:duplicate",
+        f"{(true or rivals[0]).title} has {len(rivals)} records ({versions}), so pip and "
+        "importlib.metadata may report or remove the wrong one",
+        stale[0].record,
+        tuple(f"{record}: {_in_words(fit)}" for record, fit in fits.items()),
+        explains=(f"version:{name}", f"files:{name}"),
+        if_managed="usual" if same_origin else "fault",
+    )
+    if true is None:
+        likeliest = max(rivals, key=lambda r: (not fits[r.record].contradicted, r.release))
+        again = Reinstall(likeliest, tuple(each.record for each in rivals))
+        evidence = (*damage.evidence, "The files do not show which one is true")
+        return damage._replace(evidence=evidence, reinstall=again), []
+    moves = (MoveAside(each.record) for each in stale)
+    moved = repair(f"Keep {true.record.name} and move the rest aside", *moves)
+    return damage._replace(repair=moved), [true]
+
+
+def _true_one(rivals: list[Distribution], fits: list[_Fit], scene: Scene) -> Distribution | None:
+    best = min(fits)
+    leaders = [each for each, fit in zip(rivals, fits, strict=True) if fit == best]
+    blank = [fit for fit in fits if fit.is_blank]
+    # One whose METADATA is lost may still be the one whose RECORD matches.
+    alone = len(blank) == len(fits) - 1 and all(fit.unproved for fit in blank)
+    if best.is_blank or (not alone and (best.contradicted or best.mostly_missing)):
+        return None
+    if len(leaders) == 1:
+        return leaders[0]
+    leaders = [each for each in leaders if each.version in _stated_versions(each, scene)] or leaders
+    # Where the files fit several alike, the one that was written last is the one installed.
+    hashed = all(any(file.digest for file in _files_of(each, scene)) for each in leaders)
+    if len({each.version for each in leaders}) == 1 or (hashed and best.unsupported):
+        return max(leaders, key=lambda each: (bool(_files_of(each, scene)), _written(each)))
+    return None
+
+
+def _fit(record: Distribution, rivals: list[Distribution], scene: Scene) -> _Fit:
+    """Judges by the files on which the records differ, so a patch to another is no matter."""
+    files = _files_of(record, scene)
+    lists = [set(_files_of(other, scene)) for other in rivals]
+    telling = [file for file in files if not all(file in each for each in lists)][:_MOST_FILES]
+    present = [file for file in telling if os.path.lexists(record.location / file.path)]
+    verdicts = [_matches(record, file) for file in present]
+    gone = sum(not os.path.lexists(record.location / file.path) for file in files[:_MOST_FILES])
+    return _Fit(
+        is_blank=not record.headers,
+        contradicted=False in verdicts,
+        mostly_missing=bool(files) and gone > 0.9 * len(files[:_MOST_FILES]),
+        unproved=True not in verdicts,
+        unsupported=not present,
+        partly_missing=len(present) < len(telling),
+        is_copy=_is_copy(record, scene),
+    )
+
+
+def _is_copy(record: Distribution, scene: Scene) -> bool:
+    entries = scene.file_lists.of(record).entries
+    rows = [e for e in entries if _IN_A_RECORD.match(e.path) and e.path.endswith("/METADATA")]
+    own = [row for row in rows if row.path.lower() == f"{record.record.name}/METADATA".lower()]
+    return _matches(record, own[0]) is False if own else bool(rows)
+
+
+def _stated_versions(record: Distribution, scene: Scene) -> set[str]:
+    """What the package's own modules say, for records that have no hashes to tell them apart."""
+    modules = scene.file_lists.of(record).top_levels or {record.name.replace("-", "_")}
+    endings = (".py", "/__init__.py", "/version.py", "/_version.py", "/__about__.py")
+    texts = (text_or_empty(f"{record.location / m}{ending}") for m in modules for ending in endings)
+    return {version for text in texts for version in re.findall(_STATED_VERSION, text, re.M)}
+
+
+def _files_of(record: Distribution, scene: Scene) -> list[ListedFile]:
+    """Without any record's own files: a copied RECORD would be borne out by its original."""
+    return [
+        file
+        for file in scene.file_lists.of(record).entries
+        if not file.path.startswith("../")
+        and not file.path.endswith(".pyc")
+        and not _IN_A_RECORD.match(file.path)
+    ]
+
+
+def _matches(record: Distribution, file: ListedFile) -> bool | None:
+    path = record.location / file.path
+    try:
+        if file.size is not None and os.path.getsize(path) != file.size:
+            return False
+        return has_digest(read_bytes(path, _LARGEST_HASHED), file.digest) if file.digest else None
+    except (OSError, Unreadable):
+        return None
+
+
+def _is_listed_by_another(record: Distribution, records: list[Distribution], scene: Scene) -> bool:
+    wheels = (each for each in records if each.record.suffix == ".dist-info")
+    return record.record.suffix == ".egg-info" and any(
+        f"\n{record.record.name}{end}" in "\n" + scene.file_lists.of(each).text
+        for each in wheels
+        for end in "/,"
+    )
+
+
+def _written(record: Distribution) -> tuple[float, tuple[int, ...]]:
+    try:
+        return os.path.getmtime(record.metadata_file), record.release
+    except OSError:
+        return 0.0, record.release
+
+
+def _in_words(fit: _Fit) -> str:
+    if fit.is_blank:
+        return "it has no readable metadata"
+    if fit.contradicted:
+        return "the files on disk are not the ones that it lists"
+    if fit.mostly_missing or fit.partly_missing:
+        return "files that it lists are missing"
+    if fit.is_copy:
+        return "its RECORD was written for other metadata"
+    return "no file tells it from the others" if fit.unsupported else "it matches the files on disk"

@@ -1,0 +1,131 @@
+"""Turns damage into a finding, with the command that suits whose files they are."""
+
+import re
+from typing import NamedTuple
+
+from envdoctor import (
+    Finding,
+    Fix,
+    Installer,
+    MoveAside,
+    OwnCommand,
+    Packages,
+    Remind,
+    Site,
+    System,
+    canonical_name,
+    error,
+    listed,
+    note,
+    shell,
+    warning,
+)
+from envdoctor.frameworks import is_framework
+from envdoctor.project import Project
+from envdoctor_checks.packages.metadata.damage import Damage, Owner, Reinstall
+
+
+class Remedies(NamedTuple):
+    site: Site
+    system: System
+    own_command: OwnCommand
+    installer: Installer | None
+    packages: Packages
+    project: Project | None
+
+    def finding(self, damage: Damage) -> Finding:
+        usual = damage.owner is not None and damage.if_managed == "note"
+        make = error if damage.stops_python else note if damage.harmless or usual else warning
+        names = [each.distribution.name for each in self._needed(damage)]
+        modules = [f"import:{name.replace('-', '_')}" for name in names]
+        effects = [f"{kind}:{name}" for name in names for kind in ("missing", "files")]
+        return make(
+            damage.message,
+            subject=damage.subject,
+            evidence=damage.evidence,
+            fixes=[Fix("Leave it to its package manager")] if usual else self._fixes(damage),
+            explains=(*damage.explains, *effects, *modules),
+        )
+
+    def _fixes(self, damage: Damage) -> list[Fix]:
+        repair = damage.repair
+        if repair and not repair.steps:
+            return [repair]
+        if damage.owner:
+            return [self._by_its_manager(damage.owner, damage)]
+        reinstall = [self._reinstall(damage.reinstall, damage)] if damage.reinstall else []
+        if repair is None:
+            return reinstall
+        if not any(map(damage.path.is_relative_to, self.site.own)):
+            return [self._outside_the_environment(repair, damage), *reinstall]
+        # Once the last record of a package is moved aside, no check can tell that it was there.
+        reminders = [
+            Remind(f"If you still need {each.distribution.title}, install it again", install)
+            for each in damage.lost
+            if (install := self._install(each).command)
+        ]
+        command = self.own_command("fix", "--egg-info")
+        moving = repair._replace(command=command, steps=(*repair.steps, *reminders), automatic=True)
+        if needed := self._needed(damage):
+            titles = listed([each.distribution.title for each in needed])
+            both = shell.chain(command, *(self._install(each).command or "" for each in needed))
+            return [Fix(f"{repair.description}, and install {titles} again", both), moving]
+        return [moving, *reinstall]
+
+    def _needed(self, damage: Damage) -> list[Reinstall]:
+        """The lost packages whose absence is a fault too, so the cure must bring them back."""
+        if not damage.lost or damage.owner or damage.path.parent not in self.site.own:
+            return []
+        wanted = {each.name for each in self.packages if each.headers}
+        for text in (text for each in self.packages for text in each.requires if ";" not in text):
+            wanted.add(canonical_name(re.split(r"[^\w.-]", text)[0]))
+        for line in self.project.requirements if self.project else ():
+            if line.role == "main" and not line.constraint:
+                wanted.add(line.name)
+        lost = (each for each in damage.lost if each.distribution.name in wanted)
+        return [each for each in lost if self._install(each).command]
+
+    def _install(self, reinstall: Reinstall) -> Fix:
+        if not self.installer or not reinstall.source:
+            return Fix("")
+        # Without --ignore-installed, pip would first uninstall by the damaged record.
+        arguments = ("install", "--ignore-installed", "--no-deps", *reinstall.source)
+        return self.installer.sequence("", arguments)
+
+    def _outside_the_environment(self, repair: Fix, damage: Damage) -> Fix:
+        description = f"{repair.description}; other environments may use this folder too"
+        moved = [step.path for step in repair.steps if isinstance(step, MoveAside)]
+        command = shell.chain(*(shell.move(path, damage.spare_names[path]) for path in moved))
+        asking = self.own_command("fix", "--only", "packages.metadata", "--yes")
+        return repair._replace(description=description, command=command or asking)
+
+    def _reinstall(self, reinstall: Reinstall, damage: Damage) -> Fix:
+        distribution = reinstall.distribution
+        description = f"Reinstall {distribution.title}"
+        if not reinstall.same_version:
+            description = f"Replace {distribution.title} with its newest release"
+        install = self._install(reinstall)
+        if not install.command:
+            return Fix(f"{description}, the way it was installed in {distribution.location}")
+        moves = [shell.move(path, damage.spare_names[path]) for path in reinstall.in_the_way]
+        return Fix(
+            description,
+            shell.chain(*moves, install.command),
+            install.steps and (*map(MoveAside, reinstall.in_the_way), *install.steps),
+            replaces_framework=is_framework(distribution.name),
+        )
+
+    def _by_its_manager(self, owner: Owner, damage: Damage) -> Fix:
+        if owner.manager == "system":
+            names = {self.system.family or "": owner.package}
+            command = self.system.install(names, reinstall=True) if owner.package else None
+            return Fix("It belongs to the system's package manager: reinstall it there", command)
+        description = "It belongs to conda: reinstall it there"
+        if self.installer is None or owner.prefix is None:
+            return Fix(description)
+        conda = self.installer._replace(prefix=owner.prefix)
+        fix = conda.conda_install(description, "--force-reinstall", owner.package)
+        if damage.subject.endswith(":duplicate"):  # conda's record is then the true one
+            command = shell.chain(fix.command or "", self.own_command("fix", "--egg-info"))
+            fix = fix._replace(command=command)
+        return fix._replace(replaces_framework=is_framework(owner.package.partition("=")[0]))

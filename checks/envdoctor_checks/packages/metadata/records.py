@@ -1,0 +1,260 @@
+"""Examines one dist-info or egg-info that the screening did not clear."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
+
+from envdoctor import (
+    Distribution,
+    FileList,
+    MoveAside,
+    Unreadable,
+    WriteFile,
+    listed,
+    names_in,
+    read_bytes,
+)
+from envdoctor_checks.packages.metadata import paths, screening, transcoding
+from envdoctor_checks.packages.metadata.context import Scene
+from envdoctor_checks.packages.metadata.damage import Damage, Reinstall, allow_reading, repair
+from envdoctor_checks.packages.metadata.rebuilding import rebuilt_list
+
+_FIRST_STRICT_PYTHON = (3, 8)  # pip 24.1 runs on nothing older
+_RUN_OF_NULS = b"\0" * 8
+
+
+def examine_record(distribution: Distribution, scene: Scene) -> Iterator[Damage]:
+    record, real = distribution.record, Path(os.path.realpath(distribution.record))
+    is_foreign = os.path.isdir(real) and not real.is_relative_to(os.path.realpath(record.parent))
+    for damage in _find_damage(distribution, scene):
+        rewrites = damage.repair and any(isinstance(s, WriteFile) for s in damage.repair.steps)
+        if is_foreign and (rewrites or damage.reinstall):  # pip, too, would write through the link
+            evidence = (*damage.evidence, f"It is a link to {real}, where `fix` does not write")
+            again = (damage.reinstall or Reinstall(distribution))._replace(in_the_way=(record,))
+            damage = damage._replace(evidence=evidence, repair=None, reinstall=again)
+        yield damage
+
+
+def _find_damage(distribution: Distribution, scene: Scene) -> Iterator[Damage]:
+    file_list = scene.file_lists.of(distribution)
+    files = _read_files(distribution, file_list)
+    contents = {path: content for path, content in files.items() if isinstance(content, bytes)}
+    readings = transcoding.read_foreign_files(distribution, file_list, contents, scene.locale)
+    decoded = files | {path: reading.text.encode() for path, reading in readings.items()}
+    defects = {
+        path: defect
+        for path, content in decoded.items()
+        if (defect := _defect(path, content, distribution, file_list))
+    }
+    # Junk decodes in some encoding too, and converting it would cure nothing.
+    texts = {path: reading for path, reading in readings.items() if path not in defects}
+    if damage := transcoding.encoding_damage(distribution, file_list, contents, texts):
+        yield damage
+    if set(defects) == {file_list.file}:
+        yield from _without_list(distribution, file_list, defects[file_list.file], scene)
+    elif defects:
+        yield _unreadable(distribution, files, defects, scene)
+    if distribution.metadata_file not in defects:
+        yield from _rejected_by_pip(distribution, file_list, scene)
+
+
+def _reinstall_of(distribution: Distribution, *in_the_way: Path) -> Reinstall:
+    """pip writes a dist-info over the old one, but would leave an egg-info beside it."""
+    record = distribution.record
+    is_overwritten = record.suffix.lower() == ".dist-info" and os.path.isdir(record)
+    return Reinstall(distribution, in_the_way if is_overwritten else (record,))
+
+
+def _read_files(distribution: Distribution, file_list: FileList) -> dict[Path, bytes | Unreadable]:
+    record, names = distribution.record, names_in(distribution.record)
+    files = {distribution.metadata_file: distribution.metadata}
+    if not os.path.isdir(record):
+        return files
+    if file_list.file.name in names or screening.needs_file_list(distribution):
+        files[file_list.file] = file_list.content
+    lost = screening.lost_files(file_list, names)
+    for name in sorted(screening.TEXT_FILES.intersection(names).union(lost)):
+        try:
+            files[record / name] = read_bytes(record / name)
+        except Unreadable as failure:
+            files[record / name] = failure
+    return files
+
+
+def _defect(
+    path: Path, content: bytes | Unreadable, distribution: Distribution, file_list: FileList
+) -> str | None:
+    """Follows the file's name."""
+    if isinstance(content, Unreadable):
+        return "is missing" if content.missing else content.reason
+    is_metadata = path == distribution.metadata_file
+    if not content.strip():
+        needed = is_metadata or path == file_list.file or path.name in ("WHEEL", "direct_url.json")
+        altered = paths.has_digest(content, transcoding.recorded_digest(path, file_list)) is False
+        return "is empty" if needed or altered else None
+    if _RUN_OF_NULS in content or not content.strip(b"\0\r\n"):
+        return "is filled with NUL bytes"
+    # A stray NUL in a description does no harm.
+    if not screening.is_plain_text(content.replace(b"\0", b"") if is_metadata else content):
+        return "is cut short or is not text"
+    if is_metadata:
+        absent = [
+            f.title() for f in ("name", "version") if not any(distribution.headers.get(f, ()))
+        ]
+        return f"has no {' or '.join(absent)}" if absent else None
+    return _syntax_error(path.name, content)
+
+
+def _syntax_error(name: str, content: bytes) -> str | None:
+    if name == "RECORD" and screening.is_cut_short(content):
+        return "is cut short"
+    if name == "entry_points.txt" and (line := screening.bad_entry_point(content.decode())):
+        return f"has a line that is no entry point ({line[:60]})"
+    if name == "direct_url.json":
+        try:
+            json.loads(content)
+        except (ValueError, RecursionError):
+            return "is not JSON"
+    return None
+
+
+def _without_list(
+    distribution: Distribution, file_list: FileList, defect: str, scene: Scene
+) -> Iterator[Damage]:
+    content, file = file_list.content, file_list.file
+    missing = isinstance(content, Unreadable) and content.missing
+    damage = Damage(
+        f"{distribution.name}:{file.name}",
+        f"{distribution.title}'s {file.name} {defect}, so pip cannot upgrade or remove it cleanly",
+        distribution.record,
+        (f"{file} {defect}",),
+        reinstall=_reinstall_of(distribution, *(() if missing else (file,))),
+        if_managed="usual" if missing or content == b"" else "fault",
+    )
+    if _is_forbidden(content):
+        yield damage._replace(repair=allow_reading(distribution.record), reinstall=None)
+        return
+    rebuilt = rebuilt_list(distribution, scene) if missing or isinstance(content, bytes) else None
+    if isinstance(rebuilt, bytes):
+        step = WriteFile(file, content if isinstance(content, bytes) else None, rebuilt)
+        yield damage._replace(repair=repair("Rebuild it from the package's own folders", step))
+    else:
+        why_not = (f"It cannot be rebuilt: {rebuilt}",) if rebuilt else ()
+        yield damage._replace(evidence=(*damage.evidence, *why_not))
+
+
+def _unreadable(
+    distribution: Distribution,
+    files: Mapping[Path, bytes | Unreadable],
+    defects: Mapping[Path, str],
+    scene: Scene,
+) -> Damage:
+    record, name = distribution.record, distribution.name
+    first, defect = next(iter(defects.items()))
+    is_metadata = first == distribution.metadata_file
+    what = record.name if first == record else f"{first.name} in {record.name}"
+    consequence = f"pip and importlib.metadata do not know which {name} is installed"
+    if not is_metadata:
+        loses_plugins = first.name == "entry_points.txt"
+        consequence = "its entry points are lost" if loses_plugins else "tools that read it fail"
+    only_absent = set(defects.values()) == {"is missing"}
+    # pip would wait for ever on a FIFO, and uv stops at a list that it cannot parse.
+    in_the_way = [path for path in defects if _is_in_the_way(path, files[path])]
+    damage = Damage(
+        f"{name}:unreadable",
+        f"{what} {defect}, so {consequence}",
+        record,
+        tuple(f"{path} {each}" for path, each in defects.items()),
+        reinstall=_reinstall_of(distribution, *((record,) if in_the_way else ())),
+        explains=(f"version:{name}", f"files:{name}") if is_metadata else (),
+        if_managed="usual" if only_absent and not is_metadata else "fault",
+    )
+    if any(map(_is_forbidden, files.values())):
+        return damage._replace(repair=allow_reading(record), reinstall=None)
+    if is_metadata and _is_empty_shell(distribution, files, scene):
+        moved = repair("Move the empty record aside", MoveAside(record))
+        lost = (Reinstall(distribution),) if _has_modules(distribution, scene) else ()
+        return damage._replace(repair=moved, reinstall=None, lost=lost)
+    return damage
+
+
+def _has_modules(distribution: Distribution, scene: Scene) -> bool:
+    modules = {distribution.name.replace("-", "_"), *scene.file_lists.of(distribution).top_levels}
+    beside = (name for name in names_in(distribution.location) if not name.endswith("-info"))
+    return bool({name.lower().partition(".")[0] for name in beside} & {m.lower() for m in modules})
+
+
+def _is_in_the_way(path: Path, content: bytes | Unreadable) -> bool:
+    if isinstance(content, Unreadable):
+        return not content.missing
+    return path.name not in ("METADATA", "entry_points.txt", "top_level.txt")
+
+
+def _is_empty_shell(
+    distribution: Distribution, files: Mapping[Path, bytes | Unreadable], scene: Scene
+) -> bool:
+    """It says neither what it is nor which files it has, and no program gets anything from it."""
+    readable = [content for content in files.values() if isinstance(content, bytes)]
+    odd = any(isinstance(each, Unreadable) and not each.missing for each in files.values())
+    if odd or distribution.headers:
+        return False
+    own = distribution.record.name + "/"
+    others = [
+        e.path for e in scene.file_lists.of(distribution).entries if not e.path.startswith(own)
+    ]
+    if others:
+        return not any(os.path.lexists(distribution.location / path) for path in others)
+    is_blank = not any(content.strip(b"\0 \r\n") for content in readable)
+    names_modules = bool(scene.file_lists.of(distribution).top_levels)
+    return is_blank or (names_modules and not _has_modules(distribution, scene))
+
+
+def _is_forbidden(content: bytes | Unreadable) -> bool:
+    return isinstance(content, Unreadable) and "denied" in content.reason
+
+
+def _rejected_by_pip(
+    distribution: Distribution, file_list: FileList, scene: Scene
+) -> Iterator[Damage]:
+    invalid = [each for each in distribution.requires if not _is_requirement(each)]
+    bad_version = not _is_version(distribution.version)
+    if not invalid and not bad_version:
+        return
+    what = f"requirement {listed([repr(each[:100]) for each in invalid], 2)}"
+    metadata = distribution.metadata if isinstance(distribution.metadata, bytes) else b""
+    digest = transcoding.recorded_digest(distribution.metadata_file, file_list)
+    was_edited = paths.has_digest(metadata, digest) is False
+    # Only then can the same release be any better.
+    same_version = was_edited and not bad_version
+    yield Damage(
+        f"{distribution.name}:{'version' if bad_version else 'requirement'}",
+        f"{distribution.title} has the invalid "
+        f"{f'version {distribution.version[:100]!r}' if bad_version else what}, "
+        "which pip 24.1 and later reject",
+        distribution.record,
+        (f"It is in {distribution.record}",),
+        reinstall=Reinstall(distribution, (distribution.record,), same_version),
+        explains=(f"version:{distribution.name}",) if bad_version else (),
+        harmless=bool(scene.version) and scene.version < _FIRST_STRICT_PYTHON,
+        if_managed="note",
+    )
+
+
+def _is_version(text: str) -> bool:
+    try:
+        Version(text)
+    except (InvalidVersion, ValueError):
+        return False
+    return True
+
+
+def _is_requirement(text: str) -> bool:
+    try:
+        Requirement(text.partition(" #")[0])
+    except (InvalidRequirement, ValueError, SyntaxError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,210 @@
+"""The .pth files that Python runs at start-up, and the egg-links beside them."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from envdoctor import (
+    Fix,
+    MoveAside,
+    Unreadable,
+    WriteFile,
+    child_script,
+    read_bytes,
+    shell,
+    unicode_codec,
+)
+from envdoctor_checks.packages.metadata import paths
+from envdoctor_checks.packages.metadata.context import Scene
+from envdoctor_checks.packages.metadata.damage import Damage, allow_reading, repair
+from envdoctor_checks.packages.metadata.legacy_text import Clues, is_utf8, read_legacy
+from envdoctor_checks.packages.metadata.screening import is_code, path_lines
+
+# From site.py of 3.12.3 and 3.12.4: the latter tries UTF-8 first, and takes a byte-order mark.
+_READS_UTF8 = (3, 12, 4)
+_IGNORES_UTF8_MODE = (3, 11)
+_LONGEST_TRIAL = 8.0
+_HUNG_AFTER = 1.0
+
+
+def examine_startup_files(files: list[Path], scene: Scene) -> list[Damage]:
+    """`files` are all of them, in the order in which Python reads them."""
+    # Most versions pass over hidden files, such as the `._name.pth` that macOS adds to archives.
+    visible = [file for file in files if not file.name.startswith(".")]
+    found = {file: damage for file in visible if (damage := _by_content(file, scene))}
+    for damage in _raising(files, scene):
+        if damage.path not in found or found[damage.path].harmless:
+            found[damage.path] = damage
+    if scene.startup.site_fails and not any(damage.stops_python for damage in found.values()):
+        found |= {damage.path: damage for damage in _by_experiment(files, scene)}
+    return list(found.values())
+
+
+def _by_content(file: Path, scene: Scene) -> Damage | None:
+    try:
+        content = read_bytes(file)
+    except Unreadable as failure:
+        return _unreadable(file, failure, scene)
+    encoding = _encoding_for(file, content, scene)
+    try:
+        text = content.decode(
+            encoding, "surrogateescape" if scene.version[:1] == (2,) else "strict"
+        )
+    except (UnicodeDecodeError, LookupError):
+        # If it has started, this Python does not read the file, or reads it in another way.
+        unharmed = file.suffix == ".pth" and scene.startup.starts
+        return None if unharmed else _undecodable(file, content, encoding, scene)
+    spoiled_line = text.startswith("\ufeff") and text[1:].partition("\n")[0].strip()[:1] not in "#"
+    if "\0" in text or spoiled_line:
+        return _misread(file, content, encoding, scene)
+    if file.suffix == ".egg-link" and not text.strip():
+        message = f"{file.name} is empty, so pip cannot tell where that package is"
+        return _damage(file, message, _moved(file))
+    if missing := _missing_folders(file, text):
+        message = f"{file.name} points to {missing[0]}, which is missing, so nothing is found there"
+        advice = Fix("Mount or restore that folder, or install the package again")
+        return _damage(file, message, advice)._replace(harmless=True)
+    return None
+
+
+def _encoding_for(file: Path, content: bytes, scene: Scene) -> str:
+    interpreter = scene.startup.interpreter
+    if interpreter is None:  # a Windows code page cannot be guessed, and Latin-1 takes anything
+        return "utf-8" if is_utf8(content) or os.name != "nt" else "latin-1"
+    if is_utf8(content) and (file.suffix != ".pth" or interpreter.version >= _READS_UTF8):
+        return "utf-8-sig" if file.suffix == ".pth" else "utf-8"
+    uses_locale = file.suffix == ".pth" and interpreter.version >= _IGNORES_UTF8_MODE
+    return interpreter.encodings.locale if uses_locale else interpreter.encodings.open
+
+
+def _undecodable(file: Path, content: bytes, encoding: str, scene: Scene) -> Damage:
+    stops = file.suffix == ".pth" and scene.startup.site_fails
+    consequence = "Python cannot start" if file.suffix == ".pth" else "pip fails on that package"
+    if is_utf8(content) and not unicode_codec(content) and os.name != "nt":
+        message = f"{file.name} is in UTF-8 and this locale reads {encoding}, so {consequence}"
+        fix = Fix("Use a UTF-8 locale", shell.set_variable("LC_ALL", "C.UTF-8"))
+    else:
+        state, fix = _converted(file, content, encoding, scene)
+        message = f"{file.name} {state}, so {consequence}"
+    return _damage(file, message, fix, stops=stops)
+
+
+def _misread(file: Path, content: bytes, encoding: str, scene: Scene) -> Damage:
+    state, fix = _converted(file, content, encoding, scene)
+    reader = "Python" if file.suffix == ".pth" else "pip"
+    return _damage(file, f"{file.name} {state}, so {reader} misses what it names", fix)
+
+
+def _converted(file: Path, content: bytes, encoding: str, scene: Scene) -> tuple[str, Fix]:
+    """What state it is in, and the repair."""
+    if is_utf8(content) and b"\0" not in content and not unicode_codec(content):
+        text, title = content.decode(), "UTF-8"
+    elif reading := read_legacy(content, Clues(scene.locale, None, paths.witness_in(file.parent))):
+        text, title = reading.text, reading.title
+    else:
+        kept = content.rstrip(b"\0")
+        if kept.endswith(b"\n") and b"\0" not in kept and kept.isascii():
+            return "ends in NUL bytes", repair("Cut them off", WriteFile(file, content, kept))
+        return "is not text" if kept else "is filled with NUL bytes", _moved(file)
+    # On Windows the code page is a given. Elsewhere the locale is the thing to change.
+    wanted = encoding if os.name == "nt" and scene.version < _READS_UTF8 else "utf-8"
+    try:
+        step = WriteFile(file, content, text.encode(wanted.removesuffix("-sig")))
+    except UnicodeEncodeError:
+        return f"is in {title}", Fix(f"Move what it names to a path that {wanted} can spell")
+    return f"is in {title}", repair(f"Convert it to {wanted.upper()}", step)
+
+
+def _unreadable(file: Path, failure: Unreadable, scene: Scene) -> Damage | None:
+    if failure.missing or os.path.isdir(file):
+        return None
+    if os.path.exists(file) and stat.S_ISFIFO(os.stat(file).st_mode):
+        message = f"{file.name} is a FIFO, so whatever reads it waits for ever"
+        stops = file.suffix == ".pth" and scene.startup.site_fails
+        return _damage(file, message, _moved(file), stops=stops)
+    message = f"{file.name} {failure.reason}, so what it names is not found"
+    if "loop" in failure.reason:
+        return _damage(file, message, _moved(file))
+    again = Fix("Install its package again")
+    return _damage(file, message, allow_reading(file) if "denied" in failure.reason else again)
+
+
+def _raising(files: list[Path], scene: Scene) -> Iterator[Damage]:
+    said = scene.startup.result.stderr if scene.startup.result else ""
+    for block in said.split("\nRemainder of file ignored")[:-1]:
+        failed = re.findall(r"^Error processing line (\d+) of (.+):$", block, re.M)
+        file = _file_called(failed[-1][1], files) if failed else None
+        # site.py indents the traceback by two, and the frames in it by more.
+        after_frames = re.split(r'^ +File ".*', block, flags=re.M)[-1]
+        error = "".join(re.findall(r"^  (\S.{,300})", after_frames, re.M)[:1]).strip()
+        if file and not _is_cured_by_pythonpath(error, scene):
+            number = int(failed[-1][0])
+            message = f"Line {number} of {file.name} fails each time Python starts: {error}"
+            yield _damage(file, message, _without_line(file, number))
+
+
+def _file_called(printed: str, files: list[Path]) -> Path | None:
+    """stderr may have spelled the folder's name with escapes."""
+    same = (file for file in files if os.path.realpath(file) == os.path.realpath(printed))
+    namesakes = [file for file in files if file.name == os.path.basename(printed)]
+    return next(same, namesakes[0] if len(namesakes) == 1 and "\\" in printed else None)
+
+
+def _is_cured_by_pythonpath(error: str, scene: Scene) -> bool:
+    """The target was started without PYTHONPATH, and the user's run will have it."""
+    missed = re.search(r"No module named '?(\w+)", error)
+    folders = scene.startup.interpreter.pythonpath if scene.startup.interpreter else ()
+    names = (name for folder in folders for name in scene.site.listings.get(folder, ()))
+    return missed is not None and any(name.partition(".")[0] == missed[1] for name in names)
+
+
+def _without_line(file: Path, number: int) -> Fix:
+    try:
+        content = read_bytes(file)
+    except Unreadable:
+        return _moved(file)
+    lines, text = content.splitlines(keepends=True), os.fsdecode(content)
+    before = os.fsdecode(b"".join(lines[: number - 1]))
+    if missing := _missing_folders(file, before):
+        return Fix(f"Mount or restore {missing[0]}, from which it may import")
+    if not path_lines(text) or number > len(lines) or not is_code(os.fsdecode(lines[number - 1])):
+        return _moved(file)
+    lines[number - 1] = b"# " + lines[number - 1]
+    step = WriteFile(file, content, b"".join(lines))
+    return repair("Comment that line out, and keep the folders that it adds", step)
+
+
+def _by_experiment(files: list[Path], scene: Scene) -> Iterator[Damage]:
+    """Starts Python again, with a word before and after each .pth file."""
+    interpreter, children = scene.startup.interpreter, scene.children
+    if interpreter is None or scene.version < (3,):
+        return
+    timeout = min(_LONGEST_TRIAL, children.seconds_left * 0.7)
+    result = interpreter.run(children, child_script("trace_startup_files"), timeout=timeout)
+    if not result.answers or not result.answers[-1]:
+        return
+    path, began = result.answers[-1]
+    file = _file_called(os.fsdecode(os.fsencode(path)), files)
+    if file and not (result.timed_out and result.seconds - began < _HUNG_AFTER):
+        last_words = [line.strip()[:300] for line in result.stderr.splitlines() if line.strip()]
+        ending = "hangs" if result.timed_out else "stops"
+        damage = _damage(file, f"{file.name} {ending} Python at start-up", _moved(file), stops=True)
+        evidence = (*damage.evidence, f"Reading it, Python {result.ending}", *last_words[-1:])
+        yield damage._replace(evidence=evidence)
+
+
+def _missing_folders(file: Path, text: str) -> list[str]:
+    lines = path_lines(text)[: 1 if file.suffix == ".egg-link" else None]
+    return [line[:300] for line in lines if not os.path.exists(os.path.join(file.parent, line))]
+
+
+def _moved(file: Path) -> Fix:
+    return repair("Move it aside", MoveAside(file))
+
+
+def _damage(file: Path, message: str, fix: Fix, *, stops: bool = False) -> Damage:
+    effects = ("startup",) if stops else ()
+    evidence = (f"It is in {file.parent}",)
+    return Damage(file.name, message, file, evidence, fix, explains=effects, stops_python=stops)

@@ -1,0 +1,141 @@
+"""With `--deep`: really imports each third-party package, in a child process."""
+
+import functools
+import re
+from typing import NamedTuple
+
+from envdoctor import (
+    Children,
+    Finding,
+    Fix,
+    Interpreter,
+    Packages,
+    canonical_name,
+    error,
+    note,
+    warning,
+)
+from envdoctor.native import Importer, Trial
+from envdoctor.project import Project
+from envdoctor.source import Certainty, Import, Source, modules_of
+from envdoctor_checks.python.imports.findings import Advice
+
+_MOST_SUBMODULES = 8
+_SHORTEST_HANG, _LONGEST_IMPORT = 10.0, 120.0
+# Scripts choose a back end or a device in this way before they import.
+_SETS_A_VARIABLE = (
+    r"""environ(?:\[|\.setdefault\()['"](\w+)['"](?:\] *=|,) *['"]([^'"\n\\\0]*)['"]"""
+)
+
+
+class Attempt(NamedTuple):
+    wanted: Import
+    trial: Trial
+    needs_the_project: bool
+    """It missed a module that the run would find: the child has none of the user's folders."""
+
+
+def import_for_real(
+    imports: list[Import],
+    source: Source,
+    interpreter: Interpreter,
+    importer: Importer,
+    children: Children,
+) -> list[Attempt]:
+    by_package: dict[str, dict[str, list[Import]]] = {}
+    for each in imports:
+        if _is_third_party(each, interpreter):
+            by_package.setdefault(each.top_level, {}).setdefault(each.module, []).append(each)
+    texts = (file.text for file in source.files.values())
+    variables = dict(pair for text in texts for pair in re.findall(_SETS_A_VARIABLE, text))
+    # A hang has to end before the run's deadline does, or there is no time left to report it.
+    timeout = min(max(children.seconds_left * 0.8, _SHORTEST_HANG), _LONGEST_IMPORT)
+    try_import = functools.partial(importer.try_import, variables=variables, timeout=timeout)
+
+    def attempt(statements: list[Import], earlier: list[str]) -> Attempt:
+        first = statements[0]
+        alike = [each for each in statements if each.certainty == first.certainty]
+        names = dict.fromkeys(name for each in alike for name in each.names if name != "*")
+        trial = try_import(first.module, names=names)
+        if trial.outcome == "exception" and earlier:  # it may count on what torch has loaded
+            trial = try_import(first.module, names=names, after=earlier)
+        at_fault = (each for each in alike if any(trial.mentions(f"'{n}'") for n in each.names))
+        missing = trial.missing or ""
+        in_project = missing.isidentifier() and source.finder.find(missing)
+        return Attempt(next(at_fault, first), trial, bool(in_project))
+
+    def attempt_package(package: str) -> list[Attempt]:
+        earlier = list(by_package)[: list(by_package).index(package)]
+        attempts = []
+        for statements in list(by_package[package].values())[:_MOST_SUBMODULES]:
+            attempts.append(attempt(statements, earlier))
+            if attempts[-1].trial.outcome != "imported":
+                break
+        return attempts
+
+    by_packages = importer.side_by_side(attempt_package, list(by_package))
+    return [each for attempts in by_packages for each in attempts]
+
+
+def required_imports(project: Project, packages: Packages, source: Source) -> list[Import]:
+    """The project's main requirements stand in for a script."""
+    found = []
+    for each in project.requirements:
+        if each.role == "main" and not each.constraint and each.name in packages:
+            name = (modules_of(each.name) or [each.name.replace("-", "_")])[0]
+            module = source.finder.find(name.partition(".")[0])
+            place = f"{each.file.name}:{each.line}"
+            found.append(Import(name, (), None, 0, place, Certainty.POSSIBLE, module, False))
+    return found
+
+
+def _is_third_party(each: Import, interpreter: Interpreter) -> bool:
+    if not each.found or each.own or each.found.kind == "built-in":
+        return False
+    path = each.found.path
+    standard = path.startswith(str(interpreter.stdlib)) and "-packages" not in path
+    return not standard and each.certainty > Certainty.GUARDED
+
+
+def attempt_finding(attempt: Attempt, advice: Advice) -> Finding | None:
+    each, trial, needs_the_project = attempt
+    name, missing = each.top_level, (trial.missing or "").partition(".")[0]
+    if trial.outcome == "imported":
+        return None
+    if trial.outcome == "untried" or needs_the_project or trial.mentions("has no network"):
+        return note(f"{each.module} could not be tried: {trial.line}", subject=f"untried:{name}")
+    happened = f"fails with {trial.line}" if trial.outcome == "exception" else trial.line
+    evidence = [f"It is wanted at {each.place}", *(f"Raised at {f}" for f in trial.files[-1:])]
+    symptoms = [f"import:{name}"]
+    package = advice.package_for(missing) if missing not in ("", name) else None
+    if package:
+        fixes = list(package.fixes)
+        symptoms += [f"import:{missing}", *package.symptom_of]
+    else:
+        causes, fixes = _diagnose(trial)
+        evidence += causes
+        symptoms += [f"import:{missing}", f"missing:{canonical_name(missing)}"] if missing else []
+    named = [member for member in each.names if trial.mentions(f"'{member}'")]
+    statement = f"from {each.module} import {named[0]}" if named else f"import {each.module}"
+    certain = advice.source.has_script and each.certain
+    return (error if certain else warning)(
+        f"`{statement}` {happened}",
+        subject=name,
+        evidence=evidence,
+        fixes=fixes,
+        explains=[f"import:{name}"],
+        symptom_of=symptoms,
+    )
+
+
+def _diagnose(trial: Trial) -> tuple[list[str], list[Fix]]:
+    from envdoctor.explain import diagnose_text
+
+    log = "\n".join([trial.stderr, *reversed(trial.causes), trial.text])
+    for diagnosis in diagnose_text(log).diagnoses:
+        if diagnosis.blame != "harmless":
+            # Its commands are written for a log from anywhere, not for this target's installer.
+            return [diagnosis.cause], [Fix(fix.description) for fix in diagnosis.fixes]
+    last_words = trial.stderr.strip().splitlines()[-1:] if trial.outcome != "exception" else []
+    fix = Fix("See where it stops with `python -X faulthandler -X importtime`")
+    return [f"It last printed: {line[:200]}" for line in last_words], [fix]

@@ -1,0 +1,184 @@
+"""Says why a module is missing, and what would provide it."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from envdoctor import (
+    Finding,
+    Fix,
+    Installer,
+    Interpreter,
+    Packages,
+    Settings,
+    WriteFile,
+    canonical_name,
+    dotted,
+    error,
+    knowledge,
+    listed,
+    note,
+    shell,
+    version_numbers,
+    warning,
+)
+from envdoctor.project import Project, ProjectRequirement, marker_holds
+from envdoctor.source import Module, Source, providers_of
+from envdoctor_checks.python.imports.missing_modules import Absent
+from envdoctor_checks.python.imports.module_locations import Whereabouts
+
+# Each release of these wants one release of torch, so their newest would replace the installed one.
+_PINS_TORCH = ("torchvision", "torchaudio", "vllm", "xformers")
+
+
+class Cause(NamedTuple):
+    text: str
+    """Follows `train.py:3 imports yaml, `."""
+    fixes: tuple[Fix, ...] = ()
+    symptom_of: tuple[str, ...] = ()
+    is_a_package: bool = False
+    """No change of sys.path within the project is likely to provide it."""
+
+
+class Advice(NamedTuple):
+    settings: Settings
+    interpreter: Interpreter
+    source: Source
+    packages: Packages
+    installer: Installer
+    project: Project | None
+
+    def finding(self, absent: Absent, where: Whereabouts) -> Finding | None:
+        first, doubt, home = absent.imports[0], self.source.unknown_path_edit, where.root
+        # Without a script there is no telling how these files are started.
+        if home and (doubt or (not self.source.has_script and home.name != "src")):
+            return None
+        cause = self._off_the_path(home) if home else self._cause(absent, where)
+        severity = error if self.source.has_script else warning
+        others = [each.place for each in absent.imports[1:] if each.certain]
+        evidence = [f"Also imported at {listed(others)}"] if others else []
+        if first.found and not absent.parent:
+            evidence.append(f"The folder {first.found.path} has that name, but holds no code")
+        if doubt and not absent.parent:
+            severity = warning if cause.is_a_package else note
+            evidence.append(f"{doubt} changes how modules are found, which may provide it")
+        return severity(
+            f"{first.place} imports {absent.name}, {cause.text}",
+            subject=absent.name,
+            evidence=evidence,
+            fixes=cause.fixes,
+            symptom_of=[f"import:{first.top_level}", "startup", *cause.symptom_of],
+        )
+
+    def package_for(self, module: str) -> Cause | None:
+        """From the project's requirements or the tables, and never by a guess."""
+        if standard := self._standard(module):
+            return standard
+        known = providers_of(module)
+        names = list(map(canonical_name, known))
+        if installed := next(filter(None, map(self.packages.get, names)), None):
+            fix = self.installer.reinstall(f"Install {installed.title} again", installed)
+            text = f"which is gone, although {installed.title} {installed.version} is installed"
+            return Cause(text, (fix,), (f"files:{installed.name}",), True)
+        plain = canonical_name(module)
+        for name in names or [plain, f"python-{plain}", f"py{plain}", f"{plain}-python"]:
+            if name not in self.packages and (required := self._required(name)):
+                fix = self._install_required(required)
+                return Cause("which is not installed", (fix,), (f"missing:{name}",), True)
+        if not known:
+            return None
+        fix = self._install(f"Install {known[0]}", names[0], known[0])
+        return Cause("which is not installed", (fix,), tuple(f"missing:{n}" for n in names), True)
+
+    def _cause(self, absent: Absent, where: Whereabouts) -> Cause:
+        first, parent = absent.imports[0], absent.parent
+        # `google` is no one's, and `google.protobuf` is known.
+        longer = (first.module, *(f"{first.module}.{name}" for name in first.names))
+        wanted = next(filter(providers_of, longer), absent.name)
+        if parent is None:
+            return self.package_for(wanted) or self._unknown(absent.name, where)
+        if where.beaten:
+            return self._beaten_folder(where.beaten)
+        if parent.kind == "namespace" and not first.own and (cause := self.package_for(wanted)):
+            return cause
+        names = [
+            canonical_name(name) for name in providers_of(first.top_level) or [first.top_level]
+        ]
+        installed = None if first.own else next(filter(None, map(self.packages.get, names)), None)
+        if installed is None:
+            fix = Fix("Correct the import, or install the package that provides it")
+            return Cause(f"which is not in {self._shown(parent.path)}", (fix,))
+        return Cause(
+            f"which {installed.title} {installed.version} does not have",
+            (Fix(f"Update the import, or install the {installed.title} that it was written for"),),
+            (f"version:{installed.name}", f"files:{installed.name}"),
+        )
+
+    def _standard(self, module: str) -> Cause | None:
+        version, top = self.interpreter.version, module.partition(".")[0]
+        for row in knowledge.table("removed_modules")["group"]:
+            removed = version >= version_numbers(row.get("removed", "99"))
+            too_new = version < version_numbers(row.get("added", "0"))
+            if top in row["modules"].split() and (removed or too_new):
+                fixes = [Fix(row["instead"])] if "instead" in row else []
+                if package := row.get("install", "").format(top):
+                    fixes.insert(0, self.installer.install(f"Install {package}", package))
+                change = f"Python {row['removed']} removed" if removed else None
+                text = row.get("text") or change or f"came with Python {row['added']}"
+                suffix = "" if "text" in row else f" (this is {dotted(version[:2])})"
+                return Cause(f"which {text}{suffix}", tuple(fixes), is_a_package=True)
+        if top in sys.stdlib_module_names:
+            return Cause("a standard module that this Python does not have", is_a_package=True)
+        return None
+
+    def _unknown(self, name: str, where: Whereabouts) -> Cause:
+        if other := where.spelling:
+            return Cause(f"but the module is spelled {other}", (Fix(f"Import it as {other}"),))
+        if where.subfolder:
+            return self._off_the_path(where.subfolder)
+        return Cause(
+            "which is neither installed nor in the project",
+            (Fix("Install the package that provides it: its name may differ from the module's"),),
+            (f"missing:{canonical_name(name)}",),
+        )
+
+    def _off_the_path(self, home: Path) -> Cause:
+        fix = Fix("Put that folder on PYTHONPATH", shell.prepend_to_variable("PYTHONPATH", home))
+        return Cause(f"which is in {home}, but Python does not look there", (fix,))
+
+    def _beaten_folder(self, local: Module) -> Cause:
+        marker = Path(local.path, "__init__.py")
+        words = ("New-Item",) if shell.POWERSHELL else ("touch",)
+        command = shell.command(*words, self._shown(str(marker)))
+        return Cause(
+            f"but another {local.name} wins, since {self._shown(local.path)}{os.sep} has no "
+            "__init__.py",
+            (Fix("Make the folder a package", command, (WriteFile(marker, None, b""),)),),
+        )
+
+    def _required(self, name: str) -> ProjectRequirement | None:
+        found = self.project.named(name) if self.project else None
+        return (
+            found if found and marker_holds(found.spec.marker, self.interpreter.markers) else None
+        )
+
+    def _install_required(self, required: ProjectRequirement) -> Fix:
+        spec, root = required.spec, self._shown(str(required.root))
+        description = f"Install {spec.name}, which {root} asks for"
+        if required.conda_name and self.installer.conda:
+            return self.installer.conda_install(description, required.conda_name)
+        special = spec.url or (self.project and required.root in self.project.with_options)
+        if special and required.root.suffix in (".txt", ".in"):
+            return self.installer.install(description, "-r", root)
+        if special or (required.conda_name and not providers_of(spec.name.replace("-", "_"))):
+            return Fix(f"{description}, from where it says")  # PyPI's may be another project
+        return self._install(description, spec.name, spec.name if "||" in str(spec) else str(spec))
+
+    def _install(self, description: str, name: str, requirement: str) -> Fix:
+        torch = self.packages.get("torch") if name in _PINS_TORCH else None
+        kept = [f"torch=={torch.version}"] if torch else []
+        return self.installer.install(description, requirement, *kept)
+
+    def _shown(self, path: str) -> str:
+        return shell.short_path(Path(path), self.settings.working_folder)

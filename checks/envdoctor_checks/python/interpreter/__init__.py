@@ -1,0 +1,183 @@
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from envdoctor import (
+    OLDEST_SUPPORTED,
+    Finding,
+    Fix,
+    Glance,
+    Installer,
+    Interpreter,
+    Recorded,
+    Result,
+    Settings,
+    Startup,
+    Summary,
+    System,
+    Target,
+    check,
+    dotted,
+    environment_of,
+    error,
+    listed,
+    note,
+    probe,
+    shell,
+    warning,
+)
+from envdoctor_checks.python.interpreter.broken_environment import Wreck, rebuild
+from envdoctor_checks.python.interpreter.pip_on_path import PipOnPath, scripts_of
+
+
+class Activation(NamedTuple):
+    is_overridden: bool
+    """The activated environment has a Python, and PATH leads to another."""
+
+
+@probe
+def look_at_activation(settings: Settings, target: Target, startup: Startup) -> Activation:
+    interpreter, activated = startup.interpreter, target.activated
+    if not interpreter or not startup.starts or not activated or settings.python:
+        return Activation(False)
+    running = environment_of(interpreter.executable) or target.prefix or interpreter.prefix
+    has_python = any(os.path.exists(activated / p) for p in ("bin/python", "python.exe", "Scripts"))
+    # conda activates `base` in every shell, so a venv first on PATH is a choice.
+    by_default = target.activated_by == "CONDA_PREFIX" and bool(target.venv)
+    by_default &= settings.variables.get("CONDA_DEFAULT_ENV") == "base"
+    elsewhere = os.path.realpath(running) != os.path.realpath(activated)
+    return Activation(has_python and elsewhere and not by_default)
+
+
+@check("python.interpreter", healthcheck=True)
+def interpreter_starts(
+    settings: Settings,
+    target: Target,
+    startup: Startup,
+    wreck: Wreck,
+    activation: Activation,
+    system: System,
+    pip: PipOnPath | None,
+    installer: Installer | None,
+) -> Iterator[Result]:
+    """Does the intended Python start cleanly, and is `pip` on PATH its own?
+
+    - Error: the interpreter is gone or won't start, with the cause: a venv that was moved or whose
+      base was removed, a missing library, or a variable such as PYTHONHOME, which is found by
+      starting Python again without it. Also a venv that no longer sees its packages, because its
+      base was upgraded or its pyvenv.cfg is lost.
+    - Warning: a `pip` that installs into another Python, or an activated environment that is not
+      the one on PATH. They explain "I installed it, and it still isn't found". Also a
+      sitecustomize.py or an LD_PRELOAD that fails at every start, and a Python older than 3.6.
+    - Note: a foreign or broken `pip` where the target has no pip of its own.
+    """
+    interpreter = startup.interpreter
+    yield Glance("System", system.name + (", in a container" if system.in_container else ""))
+    yield Recorded("system", {"name": system.name, "machine": system.machine})
+    if not startup.starts:
+        from envdoctor_checks.python.interpreter.start_failures import start_failures
+
+        yield from start_failures(settings, target, startup, wreck, system)
+    if interpreter is None:
+        return
+    yield Summary(f"Python {interpreter.full_version} starts")
+    yield Recorded(
+        "python",
+        {"version": interpreter.full_version, "executable": str(interpreter.executable)},
+    )
+    if interpreter.version < OLDEST_SUPPORTED:
+        yield warning(
+            f"Python {interpreter.full_version} is too old for current packages, and envdoctor "
+            f"checks only its files (it knows Python {dotted(OLDEST_SUPPORTED)} and later)",
+            subject="too-old",
+            fixes=[Fix("Use a newer Python, or name one with --python")],
+        )
+    if startup.starts and startup.result:
+        yield from _complaints(startup.result.stderr, settings)
+    if wreck.stranded_packages:
+        yield _stranded(interpreter, wreck.stranded_packages, wreck, target)
+    elif activation.is_overridden and target.activated:
+        yield warning(
+            f"{target.activated} is activated, but `python` is {target.on_path}",
+            subject="activation",
+            evidence=[f"{target.activated_by} names the one, and PATH leads to the other first"],
+            fixes=[_put_first_on_path(scripts_of(target.activated))],
+        )
+    elif pip and pip.foreign and installer and startup.starts:
+        yield from _foreign_pip(pip, target, interpreter, installer)
+    elif pip and pip.is_orphaned:
+        message = f"`pip` on PATH ({pip.program}) cannot start: its package has been removed"
+        yield note(message, subject="pip")
+
+
+def _complaints(stderr: str, settings: Settings) -> Iterator[Finding]:
+    """Of a start that succeeds. Those about .pth files belong to packages.metadata."""
+    for module, failure in re.findall(r"Error in (\w+customize);.*\n(.*)", stderr):
+        yield warning(
+            f"{module}.py fails each time Python starts: {failure[:200]}",
+            subject=module,
+            fixes=[Fix("Mend or remove it; `python -v -c pass` shows where it is")],
+        )
+    if ignored := set(re.findall(r"object '(.+)' from LD_PRELOAD cannot be preloaded", stderr)):
+        entries = re.split("[: ]", settings.variables.get("LD_PRELOAD", ""))
+        rest = ":".join(entry for entry in entries if entry and entry not in ignored)
+        cure = shell.set_or_unset_variable("LD_PRELOAD", rest)
+        yield warning(
+            f"LD_PRELOAD names {listed(sorted(ignored))}, which cannot be loaded, so Python runs "
+            "without it",
+            subject="LD_PRELOAD",
+            fixes=[Fix("Take it out of LD_PRELOAD", cure)],
+            symptom_of=[f"library:{os.path.basename(name)}" for name in sorted(ignored)],
+        )
+
+
+def _stranded(interpreter: Interpreter, packages: Path, wreck: Wreck, target: Target) -> Finding:
+    subject, fix = "upgraded", rebuild(target, wreck)
+    if target.venv:
+        cause = f"The venv's base is now Python {dotted(interpreter.version[:2])}"
+    elif home := interpreter.variables.get("PYTHONHOME"):
+        subject, cause = "PYTHONHOME", f"PYTHONHOME={home} leads out of the environment"
+        fix = Fix("Unset it here and in the file that sets it", shell.unset_variable(subject))
+    else:
+        subject, cause = "pyvenv.cfg", "The venv has lost its pyvenv.cfg"
+    return error(
+        f"{cause}, so Python does not see the packages in {packages}",
+        subject=subject,
+        fixes=[fix],
+        explains=["missing:*", "import:*"],
+    )
+
+
+def _foreign_pip(
+    pip: PipOnPath, target: Target, interpreter: Interpreter, installer: Installer
+) -> Iterator[Finding]:
+    targets_shell = target.python == target.on_path or (
+        target.on_path is not None and environment_of(target.on_path) == interpreter.prefix
+    )
+    scripts = scripts_of(interpreter.prefix)
+    is_targets_own_file = pip.program is not None and pip.program.parent == scripts
+    if pip.belongs_to_shells_python and not targets_shell and not is_targets_own_file:
+        return  # --python names another environment than this shell's, on purpose
+    where = f"into {pip.python}" if pip.python else "elsewhere"
+    message = f"`pip` on PATH ({pip.program}) installs {where}, not into this Python"
+    if pip.python_is_gone:
+        message = f"`pip` on PATH ({pip.program}) cannot start: {pip.python} is gone"
+    if not pip.target_has_pip:
+        own = "`python -m pip`" if installer.has_pip else "`python -m ensurepip` first"
+        own = "`uv pip`" if installer.kind == "uv" else own
+        yield note(f"{message}. This Python has no pip of its own: use {own}", subject="pip")
+        return
+    fixes = [Fix("Call pip as `python -m pip`")]
+    if is_targets_own_file or (target.prefix and not pip.target_has_launcher):
+        renew = ("--force-reinstall", "--no-deps", f"pip=={pip.version}" if pip.version else "pip")
+        fixes.insert(0, installer.install("Write pip's launcher again", *renew))
+    elif pip.target_has_launcher:
+        fixes.insert(0, _put_first_on_path(scripts))
+    severity = warning if targets_shell or is_targets_own_file else note
+    yield severity(message, subject="pip", fixes=fixes)
+
+
+def _put_first_on_path(folder: Path) -> Fix:
+    return Fix("Put the environment first on PATH", shell.prepend_to_variable("PATH", folder))

@@ -1,0 +1,116 @@
+"""Why the target does not start, and what cures it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from envdoctor import ChildResult, Finding, Fix, Settings, Startup, System, Target, error, shell
+from envdoctor_checks.python.interpreter.broken_environment import Wreck, rebuild
+
+_SAFE_TO_SHOW = ("PYTHONHOME", "PYTHONHASHSEED", "PYTHONMALLOC", "PYTHONUTF8", "LD_", "PYENV_")
+
+
+def start_failures(
+    settings: Settings, target: Target, startup: Startup, wreck: Wreck, system: System
+) -> Iterator[Finding]:
+    python, result = target.python, startup.result
+    if python is None or result is None:
+        install = system.install({"apt": "python3", "dnf": "python3", "apk": "python3"})
+        fixes = [Fix("Install Python, or name one with --python", install)]
+        yield error("There is no python or python3 on PATH", subject="missing", fixes=fixes)
+    elif startup.interpreter:
+        yield from (_bad_variable(name, result, settings) for name in startup.bad_variables)
+        if startup.site_fails:
+            yield _site_fails(python, result)
+    elif target.prefix and not wreck.environment_exists:
+        yield _environment_gone(target.prefix, target.activated_by, wreck.moved_to)
+    elif not wreck.exists:
+        yield _interpreter_gone(python, target, wreck)
+    else:
+        yield _damaged(python, result, target, wreck)
+
+
+def _site_fails(python: Path, result: ChildResult) -> Finding:
+    return _failure(
+        f"{python} {'hangs' if result.timed_out else 'fails'} while it sets up site-packages",
+        result,
+        Fix("Look at the .pth files, sitecustomize.py and pyvenv.cfg: it starts with -S"),
+        symptom_of=("startup",),
+    )
+
+
+def _environment_gone(prefix: Path, variable: str, moved_to: Path | None) -> Finding:
+    message = f"The activated environment {prefix} no longer exists"
+    evidence = [f"{variable} names it, so `python` is now another Python or none"]
+    fixes = [Fix("Leave it", shell.unset_variable(variable))]
+    if moved_to:
+        message = f"The activated environment {prefix} was moved to {moved_to}"
+        evidence.append("Its activate script and launchers, such as pip, still name the old place")
+        link = shell.chain(
+            shell.command("mkdir", "-p", prefix.parent), shell.command("ln", "-s", moved_to, prefix)
+        )
+        fixes.insert(0, Fix("Leave a link in the old place", link))
+    return error(message, subject="gone", evidence=evidence, fixes=fixes)
+
+
+def _interpreter_gone(python: Path, target: Target, wreck: Wreck) -> Finding:
+    cause = f"is a link to {wreck.link}, which is gone" if wreck.link else "is gone"
+    if wreck.link == str(python):
+        cause = "is a link that leads back to itself"
+    evidence = [f"It was made from {target.venv['home']}"] if "home" in target.venv else []
+    fixes = [rebuild(target, wreck)]
+    return error(f"{python} {cause}", subject="gone", evidence=evidence, fixes=fixes)
+
+
+def _damaged(python: Path, result: ChildResult, target: Target, wreck: Wreck) -> Finding:
+    if result.succeeded or not wreck.is_named_python:
+        fix = Fix("Name an interpreter, or an environment's folder, with --python")
+        return _failure(f"{python} is not a Python", result, fix)
+    if not wreck.executable:
+        fix = Fix("Make it executable", shell.command("chmod", "+x", python))
+        return _failure(f"{python} is not executable", result, fix)
+    if wreck.library:
+        fix = rebuild(target, wreck)
+        if wreck.library_folder:
+            command = shell.prepend_to_variable("LD_LIBRARY_PATH", wreck.library_folder)
+            fix = Fix(f"Let the loader find it in {wreck.library_folder}", command)
+        return _failure(f"{python} cannot start: it does not find {wreck.library}", result, fix)
+    if chosen := re.search(r"pyenv: version `(.+)' is not installed", result.stderr):
+        fix = Fix("Create it again, or choose another with `pyenv local` or `pyenv global`")
+        if chosen[1][0].isdigit():  # and not the name of a pyenv-virtualenv
+            fix = Fix("Install it", shell.command("pyenv", "install", chosen[1]))
+        return _failure(f"pyenv is set to Python {chosen[1]}, which is not installed", result, fix)
+    if re.search(r"pyenv: \S+: command not found", result.stderr):
+        fix = Fix("Choose one of `pyenv versions` with `pyenv local` or `pyenv global`")
+        message = f"The version that pyenv is set to has no `{python.name}`"
+        return error(message, subject="start", fixes=[fix])
+    cause = f"it {result.ending}"
+    if "No module named 'encodings'" in result.stderr:
+        cause = "its standard library is gone"
+    elif "No Python at" in result.stderr or "did not find executable" in result.stderr:
+        cause = "the Python that it was made from is gone"
+    return _failure(f"{python} does not start: {cause}", result, rebuild(target, wreck))
+
+
+def _bad_variable(name: str, result: ChildResult, settings: Settings) -> Finding:
+    shown = f"{name}={settings.variables[name]}" if name.startswith(_SAFE_TO_SHOW) else name
+    return error(
+        f"{shown} stops Python from starting",
+        subject=name,
+        evidence=_last_words(result),
+        fixes=[Fix("Unset it here and in the file that sets it", shell.unset_variable(name))],
+        symptom_of=[f"variable:{name}"],
+    )
+
+
+def _failure(
+    message: str, result: ChildResult, fix: Fix, symptom_of: tuple[str, ...] = ()
+) -> Finding:
+    evidence = _last_words(result)
+    return error(message, subject="start", evidence=evidence, fixes=[fix], symptom_of=symptom_of)
+
+
+def _last_words(result: ChildResult) -> list[str]:
+    lines = [line.strip()[:300] for line in result.stderr.splitlines() if line.strip()]
+    telling = [line for line in lines if "error" in line.lower()]
+    return list(dict.fromkeys(telling[:1] + telling[-1:])) or lines[-2:]

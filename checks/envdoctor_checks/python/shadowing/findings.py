@@ -1,0 +1,164 @@
+"""How much a hidden module matters, and how to uncover it."""
+
+import collections
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from envdoctor import (
+    Finding,
+    Fix,
+    Installer,
+    Interpreter,
+    Rename,
+    Settings,
+    error,
+    listed,
+    load_table,
+    shell,
+)
+from envdoctor.source import Certainty, Source, Use
+from envdoctor_checks.python.shadowing.hidden_modules import Harm
+
+_Severity = Literal["error", "warning", "note"]
+_A_WHOLE_LIBRARY = 20
+
+
+class _Verdict(NamedTuple):
+    severity: _Severity
+    consequence: str
+    evidence: tuple[str, ...] = ()
+
+
+class Judge:
+    def __init__(
+        self, settings: Settings, interpreter: Interpreter, source: Source, installer: Installer
+    ) -> None:
+        self._settings, self._interpreter = settings, interpreter
+        self._source, self._installer = source, installer
+        table = load_table(Path(__file__).with_name("module_names.toml"))
+        self._names = {kind: set(names.split()) for kind, names in table.items()}
+
+    def all(self, harms: Sequence[Harm]) -> Iterator[Finding]:
+        by_folder = collections.defaultdict(list)
+        for harm in harms:
+            by_folder[harm.clash.folder].append(harm)
+        for folder, found in by_folder.items():
+            names = [harm.clash.name for harm in found if harm.clash.standard]
+            if len(names) > _A_WHOLE_LIBRARY and (drop := self._drop_from_pythonpath(folder)):
+                yield _foreign_library(folder, names, drop)
+            else:
+                yield from filter(None, map(self._finding, found))
+
+    def _finding(self, harm: Harm) -> Finding | None:
+        clash = harm.clash
+        verdict = self._standard(harm) if clash.standard else self._installed(harm)
+        if verdict is None:
+            return None
+        if not clash.in_this_run:
+            severity: _Severity = (
+                "note" if self._source.has_script or verdict.severity == "note" else "warning"
+            )
+            verdict = _Verdict(
+                severity, " from `python -c`, `python -m` and scripts in this folder"
+            )
+        shown = self._shown(clash.winner.path) + os.sep * bool(clash.winner.folders)
+        if harm.backport:
+            shown = f"The old backport {harm.backport.title} {harm.backport.version}"
+        whose = "the standard library's" if clash.standard else "the installed"
+        return Finding(
+            verdict.severity,
+            f"{shown} hides {whose} {clash.name} module{verdict.consequence}",
+            subject=clash.name,
+            evidence=(f"{clash.winner.path} comes before {clash.hidden.path}", *verdict.evidence),
+            fixes=() if verdict.severity == "note" else tuple(self._fixes(harm)),
+            explains=(f"import:{clash.name}",) * clash.in_this_run,
+        )
+
+    def _standard(self, harm: Harm) -> _Verdict:
+        follow = self._to_update(harm)
+        if harm.clash.name in self._names["commonly_imported"]:
+            return _Verdict("error", ", so the libraries that import it will fail", follow)
+        if harm.real_uses:
+            return self._not_found(harm.real_uses[0], follow)
+        if harm.clash.name in self._names["seldom_imported"]:
+            return _Verdict("note", ", which libraries seldom import")
+        return _Verdict("warning", ", so a library that imports it will fail", follow)
+
+    def _installed(self, harm: Harm) -> _Verdict | None:
+        clash, imports, follow = harm.clash, harm.imports, self._to_update(harm)
+        if harm.lacks_compiled_parts:
+            return _Verdict("warning" if imports else "note", ", and lacks its compiled parts")
+        if harm.is_a_copy:
+            return _Verdict("note", " with another copy of it")
+        if harm.real_uses:
+            return self._not_found(harm.real_uses[0], follow)
+        if harm.dependant:
+            via, user = harm.dependant
+            evidence = (f"{via.place} imports {via.module}", *follow)
+            return _Verdict(
+                self._severity(via.certainty), f", which {user.title} imports", evidence
+            )
+        itself = [each for each in imports if str(each.file) == clash.winner.path]
+        usual = clash.name in self._names["usual_in_projects"]
+        if not itself and (harm.own_uses or usual):
+            return _Verdict("note", ", which nothing here seems to need") if imports else None
+        if imports:
+            first = (itself or imports)[0]
+            consequence = f", so {first.place} imports the wrong one"
+            return _Verdict(self._severity(first.certainty), consequence)
+        return _Verdict("warning", f", so `import {clash.name}` gets the wrong one")
+
+    def _not_found(self, use: Use, evidence: tuple[str, ...]) -> _Verdict:
+        consequence = f", so {use.place} will not find {use.name}"
+        # Named or not, that script is proved to fail because of the file.
+        certain = use.certainty == Certainty.CERTAIN
+        return _Verdict("error" if certain else "warning", consequence, evidence)
+
+    def _severity(self, certainty: int) -> _Severity:
+        return "error" if self._source.has_script and certainty == Certainty.CERTAIN else "warning"
+
+    def _to_update(self, harm: Harm) -> tuple[str, ...]:
+        """Where the project means its own file."""
+        files = {use.place.rpartition(":")[0] for use in harm.own_uses}
+        files.discard(self._shown(harm.clash.winner.path))
+        lines = [each.place for each in harm.imports if each.place.rpartition(":")[0] in files]
+        return (f"After renaming it, change the import at {listed(lines)}",) if lines else ()
+
+    def _fixes(self, harm: Harm) -> list[Fix]:
+        clash, stem, backport = harm.clash, harm.free_name, harm.backport
+        paths = [Path(winner.path) for winner in clash.winners]
+        steps = tuple(Rename(p, p.with_name(stem + p.name[len(clash.name) :])) for p in paths)
+        moves = [shell.move(self._shown(s.path), self._shown(s.destination)) for s in steps]
+        rename = Fix("Rename it", shell.chain(*moves), steps)
+        drop = self._drop_from_pythonpath(clash.folder)
+        if drop and Path(clash.folder) in self._interpreter.path:
+            return [drop]  # it is site-packages, which belongs after the standard library
+        if backport and not drop:
+            # pip may not start until the module is out of the way.
+            removal = self._installer.uninstall("", backport.name)
+            command = shell.chain(*moves, removal.command or "")
+            return [Fix("Move it away and uninstall it", command, steps + removal.steps)]
+        return [rename, drop] if drop else [rename]
+
+    def _drop_from_pythonpath(self, folder: str) -> Fix | None:
+        entries = list(map(str, self._interpreter.pythonpath))
+        if folder not in entries or folder in self._source.finder.first:
+            return None
+        rest = os.pathsep.join(entry for entry in entries if entry != folder)
+        command = shell.set_or_unset_variable("PYTHONPATH", rest)
+        return Fix(f"Take {folder} off PYTHONPATH", command)
+
+    def _shown(self, path: Path | str) -> str:
+        return shell.short_path(Path(path), self._settings.working_folder)
+
+
+def _foreign_library(folder: str, names: list[str], drop: Fix) -> Finding:
+    return error(
+        f"PYTHONPATH leads to another Python's standard library, {folder}",
+        subject="PYTHONPATH",
+        evidence=[f"It hides {listed([name for name in names if name[0] != '_'])}"],
+        fixes=[drop],
+        explains=["import:*"],
+    )

@@ -1,0 +1,1 @@
+"""The CUDA libraries that each framework will load, and the rules that they must meet."""

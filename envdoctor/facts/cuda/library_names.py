@@ -1,0 +1,61 @@
+"""What NVIDIA calls its libraries and the wheels that hold them."""
+
+from envdoctor.base.text import dotted, version_numbers
+from envdoctor.facts.cuda.compatibility import cuda_table, is_past_the_tables
+from envdoctor.facts.frameworks.model import Version
+
+WHEELS = {
+    "cudart": "cuda-runtime",
+    "nvrtc": "cuda-nvrtc",
+    "cupti": "cuda-cupti",
+    "cublasLt": "cublas",
+    "cusparseLt": "cusparselt",
+    "nvJitLink": "nvjitlink",
+    "nvToolsExt": "nvtx",
+    "nvshmem_host": "nvshmem",
+    **{s: s for s in ("cublas", "cudnn", "cufft", "cufile", "curand", "cusolver", "cusparse")},
+    "nccl": "nccl",
+}
+# CUDA 13 dropped the suffix from the toolkit's own wheels, but not from these.
+ALWAYS_SUFFIXED = ("cudnn", "nccl", "cusparselt", "nvshmem")
+_CUDNN_MAJORS = (9, 8, 7)
+
+
+def stem_of(soname: str) -> str:
+    """`libcudart-e409450e.so.11.0` gives `cudart`, and a library that is not NVIDIA's, nothing."""
+    stem = soname.removeprefix("lib").partition(".")[0].partition("-")[0]
+    return stem if stem in WHEELS else ""
+
+
+def wheel_name(stem: str, cuda: Version) -> str:
+    base = WHEELS[stem]
+    suffixed = cuda[0] < 13 or base in ALWAYS_SUFFIXED
+    return f"nvidia-{base}-cu{cuda[0]}" if suffixed else f"nvidia-{base}"
+
+
+def file_names(stem: str, cuda: Version, cudnn: Version, system: str) -> list[str]:
+    """The names that the library may have in this CUDA. None if the tables do not say."""
+    if stem == "cudnn":
+        endings = [str(major) for major in cudnn[:1] or _CUDNN_MAJORS]
+    else:
+        endings = [_ending(stem, cuda)] if cuda and not is_past_the_tables(cuda) else []
+    return [file_name(stem, ending, system) for ending in endings if ending]
+
+
+def file_name(stem: str, ending: str, system: str) -> str:
+    if system != "windows":
+        return f"lib{stem}.so.{ending}"
+    digits = ending.replace(".", "")
+    return f"nvrtc64_{digits.ljust(3, '0')}_0.dll" if stem == "nvrtc" else f"{stem}64_{digits}.dll"
+
+
+def _ending(stem: str, cuda: Version) -> str:
+    if stem == "nvJitLink" and cuda < (12,):
+        return ""
+    newest_minor = (*cuda, 8)[:2]  # `cupy-cuda11x` is for 11.2 to 11.8
+    rows = cuda_table()["sonames"]
+    since = max(
+        (v for v in rows if version_numbers(v) <= newest_minor), key=version_numbers, default=""
+    )
+    ending = rows[since].get(stem, rows[since]["other"]) if since else ""
+    return dotted(newest_minor) if ending == "same" else str(ending)

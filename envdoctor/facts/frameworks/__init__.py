@@ -1,0 +1,1 @@
+"""The installed frameworks, and what each was built for."""

@@ -1,0 +1,134 @@
+"""Small readers that the adapters share. Nothing here runs a framework's code."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from envdoctor.base.files import load_table, names_in, text_or_empty
+from envdoctor.base.process import Children
+from envdoctor.base.text import version_numbers
+from envdoctor.facts.frameworks.model import Context, Version
+from envdoctor.facts.packages.installed import Distribution
+
+_ASSIGNMENT = (
+    r"""(?m)(?:^(\w+)[ \t]*(?::[^=\n]*)?=|\(["'](\w+)["'],|["'](\w+)["']:)"""
+    r"""(?=\s*('[^'\n]*'|"[^"\n]*"|\[[^\][]*\]|[\w.]+))"""
+)
+
+
+def assigned(text: str, name: str) -> str | None:
+    """The value of `name = 'x'`, `name: T = x`, `('name', 'x')` or `'name': [x, y]`, unquoted."""
+    for found in re.finditer(_ASSIGNMENT, text):
+        if name in found.group(1, 2, 3):
+            return found[4].strip("'\"")
+    return None
+
+
+def defined(text: str, macro: str) -> str:
+    """The rest of a header's `#define` line, unquoted."""
+    found = re.search(rf"#define[ \t]+{macro}[ \t]+(.*)", text) if text else None
+    return found[1].strip().strip('"') if found else ""
+
+
+def cudnn_in_headers(folder: Path) -> Version:
+    """cuDNN 8 moved its version from cudnn.h to a header of its own."""
+    for name in ("cudnn_version.h", "cudnn.h"):
+        text = text_or_empty(folder / name)
+        parts = (defined(text, f"CUDNN_{part}") for part in ("MAJOR", "MINOR", "PATCHLEVEL"))
+        if version := version_numbers(".".join(parts)):
+            return version
+    return ()
+
+
+def cuda_in_tag(text: str) -> Version:
+    """`2.1.0+cu121` and `cupy-cuda102` give (12, 1) and (10, 2); `cuda12` and `cuda12x`, (12,)."""
+    found = re.search(r"cu(?:da)?(\d{2,3})(?!\d)", text)
+    if not found:
+        return ()
+    number = int(found[1])
+    return (number,) if number < 70 else divmod(number, 10)
+
+
+def nvidia_requirements(distribution: Distribution, system: str) -> tuple[str, ...]:
+    """Without their markers, which only ever name an extra or Linux."""
+    found = []
+    for requirement in distribution.requires:
+        wanted, _, marker = requirement.partition(";")
+        elsewhere = system != "linux" and "linux" in marker.lower()
+        if wanted.lower().startswith(("nvidia", "cuda-toolkit")) and not elsewhere:
+            found.append(wanted.replace(" ", "").replace("(", "").replace(")", ""))
+    return tuple(dict.fromkeys(found))
+
+
+def lowest_required(requirements: Iterable[str], project_start: str) -> Version:
+    """The pin or floor of the first requirement whose name starts so."""
+    for requirement in requirements:
+        if requirement.replace("_", "-").startswith(project_start):
+            floor = re.search(r"[=>~]=([\d.]+)", requirement)
+            return version_numbers(floor[1]) if floor else ()
+    return ()
+
+
+def wheel_folders(context: Context, cuda: Version) -> tuple[Path, ...]:
+    """Where NVIDIA's wheels put their libraries."""
+    folders: list[Path] = []
+    for entry in context.path:
+        for part in sorted(names_in(entry / "nvidia")):
+            # CUDA 13 put all parts in one folder, and kept some of CUDA 12's file names.
+            if part[2:].isdigit() and cuda and part != f"cu{cuda[0]}":
+                continue
+            inside = ("bin", "bin/x86_64") if context.system == "windows" else ("lib",)
+            folders += (entry / "nvidia" / part / each for each in inside)
+    return tuple(folders)
+
+
+def package_folder(distribution: Distribution, module: str, context: Context) -> Path:
+    """An editable install keeps the package away from its metadata."""
+    beside = distribution.location / module
+    others = (entry / module for entry in context.path)
+    return beside if os.path.isdir(beside) else next(filter(os.path.isdir, others), beside)
+
+
+def binaries(folder: Path, *names: str) -> tuple[Path, ...]:
+    """Those that are there and are ELF files. conda links them in from its own lib folder."""
+    present = filter(_is_elf, (folder / name for name in names))
+    return tuple(Path(os.path.realpath(p)) if os.path.islink(p) else p for p in present)
+
+
+def _is_elf(path: Path) -> bool:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb", buffering=0) as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def usual_build(module: str, release: Version) -> tuple[Version, Version]:
+    """The CUDA and cuDNN of a release's default GPU build, for one that records neither."""
+    for row in load_table(Path(__file__).with_name("releases.toml"))[module]:
+        if version_numbers(row["from"]) <= release[:2] <= version_numbers(row["to"]):
+            return version_numbers(row["cuda"]), version_numbers(row["cudnn"])
+    return (), ()
+
+
+def nvcc_version(nvcc: Path, children: Children) -> Version:
+    """Asked, because nvcc is often a wrapper script far from its toolkit."""
+    found = re.search(r"release (\d+\.\d+)", children.run([nvcc, "--version"], timeout=10).stdout)
+    return version_numbers(found[1]) if found else ()
+
+
+def last_installed(distributions: tuple[Distribution, ...]) -> Distribution:
+    """Of projects that share a folder, the one whose files are there now."""
+
+    def installed_at(distribution: Distribution) -> int:
+        try:
+            return os.stat(distribution.record).st_mtime_ns
+        except OSError:
+            return 0
+
+    nearest = [each for each in distributions if each.location == distributions[0].location]
+    return max(nearest, key=installed_at)
+
+
+def rivals_of(chosen: Distribution, others: Iterable[Distribution]) -> tuple[Distribution, ...]:
+    return tuple(d for d in others if d is not chosen and d.location == chosen.location)

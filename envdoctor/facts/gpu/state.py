@@ -1,0 +1,94 @@
+"""Asks the driver, in a child process that it may hang or crash."""
+
+import os
+import platform
+import sys
+from collections.abc import Mapping
+from importlib.machinery import PathFinder
+
+from envdoctor.base.errors import CannotTell, NotApplicable
+from envdoctor.base.files import Unreadable, read_bytes
+from envdoctor.base.process import Children, ChildResult, child_script
+from envdoctor.facts.gpu.model import Driver, DriverState
+from envdoctor.model.declarations import probe
+from envdoctor.model.settings import Settings
+
+NO_DRIVER = "no NVIDIA driver is installed"
+_NVML = "libnvidia-ml.so.1"
+# Desktop and server, WSL2, then Jetson's old and new.
+_DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvhost-gpu", "/dev/nvgpu")
+
+
+@probe
+def driver_state(settings: Settings, children: Children) -> DriverState:
+    if sys.platform == "linux" and not _any_sign_of_a_driver(settings.variables):
+        return DriverState("absent", NO_DRIVER)
+    return ask_driver(children, may_cache=not (settings.healthcheck or sys.dont_write_bytecode))
+
+
+@probe
+def working_driver(state: DriverState) -> Driver:
+    if state.status == "working" and state.driver:
+        return state.driver
+    raise CannotTell(state.reason) if state.status == "unknown" else NotApplicable(state.reason)
+
+
+def ask_driver(children: Children, *, may_cache: bool = False) -> DriverState:
+    """The driver's state at this moment. Never raises."""
+    if sys.platform == "darwin":
+        return DriverState("absent", NO_DRIVER)
+    arguments = _pynvml_folder(), "cache" if may_cache else "no-cache"
+
+    def run(passed_over: list[int]) -> ChildResult:
+        script, patience = child_script("ask_nvml"), _patience(children.seconds_left)
+        return children.run_own_python(script, *arguments, *map(str, passed_over), timeout=patience)
+
+    result = run([])
+    answers = dict(result.answers) if "('unloadable'," in result.stdout else {}
+    if answers and _is_missing(answers["unloadable"]):
+        if answers.get("libcuda", {}).get("code") == 0 and has_device_files():
+            return DriverState("unknown", "CUDA's library is here, but not NVML, which lists GPUs")
+        return DriverState("absent", NO_DRIVER)
+
+    from envdoctor.facts.gpu.transcript import state_from
+
+    return state_from(result, run)
+
+
+def has_device_files() -> bool:
+    return any(map(os.path.exists, _DEVICE_FILES))
+
+
+def _any_sign_of_a_driver(variables: Mapping[str, str]) -> bool:
+    """Saves the child on most machines without one. When in doubt, the loader decides."""
+    search = variables.get("LD_LIBRARY_PATH", "")
+    if has_device_files() or variables.get("LD_PRELOAD") or "$" in search:
+        return True
+    defaults = ("/usr/lib", "/usr/lib64", f"/usr/lib/{platform.machine()}-linux-gnu")
+    folders = (*search.replace(";", ":").split(":"), *defaults, f"{sys.base_prefix}/lib")
+    if any(os.path.lexists(os.path.join(folder, _NVML)) for folder in folders):
+        return True
+    try:
+        return _NVML.encode() in read_bytes("/etc/ld.so.cache")
+    except Unreadable:
+        return True
+
+
+def _patience(seconds_left: float) -> float:
+    """A large node without persistence mode takes many seconds, but others need time too."""
+    return max(10.0, min(seconds_left * 2 / 3, 60.0))
+
+
+def _is_missing(complaint: str) -> bool:
+    """Whether the loader found no NVML, as opposed to a damaged one."""
+    if sys.platform == "win32":
+        return "WinError 193" not in complaint  # not a valid program
+    return "No such file" in complaint and f"{_NVML}: " in complaint
+
+
+def _pynvml_folder() -> str:
+    spec = PathFinder.find_spec("pynvml")
+    if not spec or not spec.origin:
+        return os.path.dirname(__file__)  # the child's failed import then says what is wrong
+    folder = os.path.dirname(spec.origin)
+    return os.path.dirname(folder) if spec.submodule_search_locations else folder

@@ -1,0 +1,126 @@
+"""Which GPUs a job will see: CUDA_VISIBLE_DEVICES as the driver parses it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from envdoctor.base.process import Children
+from envdoctor.facts.gpu.model import Driver, Gpu
+from envdoctor.facts.gpu.state import ask_driver, working_driver
+from envdoctor.model.declarations import probe
+from envdoctor.model.settings import Settings
+
+VARIABLE = "CUDA_VISIBLE_DEVICES"
+Flaw = Literal["negative", "malformed", "absent", "ambiguous", "repeated"]
+
+
+class VisibleGpus(NamedTuple):
+    """A fact. It is there whenever `Driver` is, even if the job will see nothing."""
+
+    gpus: tuple[Gpu, ...]
+    """In the job's order: the first is `cuda:0`. One that has a `failure` keeps its place."""
+    value: str | None = None
+    """CUDA_VISIBLE_DEVICES."""
+    given: tuple[Gpu, ...] = ()
+    """What the job may use. It is more than `gpus` with MIG, or when an entry is repeated."""
+    stopped_at: str | None = None
+    """The entry at which CUDA stops reading, for the reason in `flaw`."""
+    flaw: Flaw | None = None
+    indices_agree: bool = True
+    """CUDA is sure to number the GPUs as nvidia-smi does."""
+
+    @property
+    def hidden_on_purpose(self) -> bool:
+        if self.value is None or self.gpus:
+            return False
+        return self.value.strip().lower() in ("", "none", "nodevfiles") or self.flaw == "negative"
+
+    def includes(self, gpu: Gpu) -> bool:
+        """Whether the job sees this GPU, or a MIG instance of it."""
+        return any(each.number == gpu.number for each in self.gpus)
+
+    def value_for(self, gpus: Iterable[Gpu]) -> str:
+        """The CUDA_VISIBLE_DEVICES that selects these: UUIDs wherever an index could mislead."""
+        by_index = self.indices_agree and not re.search("GPU-|MIG-", self.value or "")
+        return ",".join(
+            gpu.uuid if gpu.uuid and not (by_index and gpu.instance is None) else str(gpu.number)
+            for gpu in gpus
+        )
+
+
+@probe
+def visible_gpus(driver: Driver, settings: Settings) -> VisibleGpus:
+    return visible_among(driver.gpus, settings.variables)
+
+
+def poll_gpus(children: Children, variables: Mapping[str, str]) -> VisibleGpus:
+    """Asks the driver afresh. Raises NotApplicable or CannotTell, with the reason, if it can't."""
+    return visible_among(working_driver(ask_driver(children)).gpus, variables)
+
+
+def free_gpus(gpus: Iterable[Gpu], memory: int | None = None) -> list[Gpu]:
+    """Those that are sound and have `memory` bytes free, or else are idle. Best first."""
+    sound = [gpu for gpu in gpus if gpu.sound]
+    return best_first(g for g in sound if ((g.free or 0) >= memory if memory else not g.busy))
+
+
+def best_first(gpus: Iterable[Gpu]) -> list[Gpu]:
+    """Idle before busy, flawless before throttled, and of the busy ones the roomiest."""
+    return sorted(gpus, key=lambda g: (g.busy, not g.health.flawless, -(g.free or 0) * g.busy))
+
+
+def visible_among(machine: tuple[Gpu, ...], variables: Mapping[str, str]) -> VisibleGpus:
+    value = variables.get(VARIABLE)
+    gpus = [gpu for gpu in machine if not gpu.denied]
+    named, stopped_at, flaw = (gpus, None, None) if value is None else _parse(value, gpus)
+    given = tuple(part for gpu in named for part in gpu.instances or (gpu,))
+    seen = () if flaw == "repeated" else _enumerated(given)
+    # By default CUDA puts the fastest model first, and it does not count a GPU that has failed.
+    by_bus = variables.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    one_order = by_bus or len({gpu.name for gpu in machine}) == 1
+    agree = one_order and not any(gpu.failure or gpu.instances is not None for gpu in machine)
+    return VisibleGpus(seen, value, given, stopped_at, flaw, agree)
+
+
+def _enumerated(given: tuple[Gpu, ...]) -> tuple[Gpu, ...]:
+    """Of the compute instances that share a GPU instance, a process sees the first."""
+    if lone := [gpu for gpu in given if gpu.alone]:
+        return (lone[0],)
+    first: dict[tuple[int, int | None], Gpu] = {}
+    for gpu in given:
+        first.setdefault((gpu.number, gpu.instance_ids[0] if gpu.instance_ids else None), gpu)
+    return tuple(first.values())
+
+
+def _parse(value: str, gpus: list[Gpu]) -> tuple[list[Gpu], str | None, Flaw | None]:
+    named: list[Gpu] = []
+    for entry in value.removesuffix(",").split(",") if value.strip() else ():
+        found = _resolve(entry.strip(), gpus)
+        if not isinstance(found, Gpu):
+            return named, entry, found
+        if found in named:
+            return named, entry, "repeated"
+        named.append(found)
+    return named, None, None
+
+
+def _resolve(entry: str, gpus: list[Gpu]) -> Gpu | Flaw:
+    if entry.startswith(("GPU-", "MIG-")):
+        matches = _with_uuid(entry, gpus)
+        return "ambiguous" if matches[1:] else matches[0] if matches else "absent"
+    number = re.match(r"[+-]?[0-9]{1,18}", entry)  # like strtol, it ignores what follows
+    if not number:
+        return "malformed"
+    index = int(number[0])
+    return "negative" if index < 0 else gpus[index] if index < len(gpus) else "absent"
+
+
+def _with_uuid(prefix: str, gpus: list[Gpu]) -> list[Gpu]:
+    matches = [gpu for gpu in gpus if gpu.uuid.startswith(prefix)]
+    for gpu in gpus:
+        for part in gpu.instances or ():
+            old_form = "MIG-{}/{}/{}".format(gpu.uuid, *part.instance_ids or ("", ""))
+            if part.uuid.startswith(prefix) or prefix == old_form:
+                matches.append(part)
+    # A lost GPU no longer tells its UUID, so an unknown one may well be its.
+    return matches or [gpu for gpu in gpus if gpu.failure and not gpu.uuid][:1]

@@ -1,0 +1,1 @@
+"""Trial imports, and why those that fail do so."""

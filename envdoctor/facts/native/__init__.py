@@ -1,0 +1,1 @@
+"""Compiled code: ELF files, and the dynamic loader's search."""

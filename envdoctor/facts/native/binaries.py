@@ -1,0 +1,158 @@
+"""Each package's compiled files, from its file list or else from its folders."""
+
+import itertools
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from envdoctor.base.files import names_in, text_or_empty
+from envdoctor.facts.packages.file_lists import FileList, FileLists
+from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.python.interpreter import Interpreter
+from envdoctor.facts.python.site import Site
+from envdoctor.model.declarations import probe
+
+TEST_FOLDERS = frozenset(("tests", "test", "__pycache__"))
+_MOST_FOLDERS_WALKED = 400
+_SHORT_LIST = 2048
+
+
+class Binary(NamedTuple):
+    path: str
+    relative: str
+    """With `/`, from the package's location."""
+    module: str
+    """Its dotted name if it is named like an extension module, else empty."""
+    foreign: bool
+    """Its suffix is another Python's, so this one does not see it."""
+
+    @property
+    def name(self) -> str:
+        return self.relative.rpartition("/")[2]
+
+
+class Compiled(NamedTuple):
+    package: Distribution
+    binaries: tuple[Binary, ...]
+
+    @property
+    def modules(self) -> list[Binary]:
+        return [each for each in self.binaries if each.module and not each.foreign]
+
+
+class Binaries(NamedTuple):
+    packages: tuple[Compiled, ...]
+
+
+def trusted_records(packages: Packages) -> list[Distribution]:
+    """Without the projects that have two records in one folder: either may be the stale one."""
+    copies = Counter((each.name, each.location) for each in packages.records)
+    return [each for each in packages if copies[each.name, each.location] == 1]
+
+
+def wheel_tags(package: Distribution) -> str:
+    """The text of its WHEEL file, if it came in one."""
+    return text_or_empty(f"{package.record}/WHEEL")
+
+
+def front_of(binary: Binary, package: Distribution) -> str:
+    """The `__init__.py` of the top-level package that holds it."""
+    return text_or_empty(f"{package.location}/{binary.relative.partition('/')[0]}/__init__.py")
+
+
+def module_name(relative: str) -> str:
+    """`a/b.abi3.so` gives `a.b`, and `a/__init__.py` gives `a`. Empty if nothing can import it."""
+    *folders, file = relative.split("/")
+    parts = [*folders, file.partition(".")[0]]
+    importable = all(map(str.isidentifier, parts))
+    return ".".join(parts).removesuffix(".__init__") if importable else ""
+
+
+@probe
+def list_binaries(
+    packages: Packages, lists: FileLists, site: Site, interpreter: Interpreter
+) -> Binaries:
+    found = []
+    loose = {at: list(filter(_is_compiled, names)) for at, names in site.listings.items()}
+    for package in (*packages, *_unrecorded(packages, lists, site)):
+        listing = lists.by_record.get(package.record)
+        relatives = _compiled_files(package, listing, loose.get(package.location, []))
+        location, suffixes = str(package.location), interpreter.extension_suffixes
+        binaries = tuple(
+            _binary(location, relative, suffixes)
+            for relative in relatives
+            if TEST_FOLDERS.isdisjoint(relative.split("/"))
+        )
+        if binaries:
+            found.append(Compiled(package, binaries))
+    return Binaries(tuple(found))
+
+
+def _compiled_files(package: Distribution, listing: FileList | None, loose: list[str]) -> list[str]:
+    """`loose` are the compiled files that lie directly in its location."""
+    listed = list(_listed(listing.text)) if listing else []
+    # A short list may have been cut, or written before the module was compiled in its place.
+    if listed or (listing and len(listing.text) > _SHORT_LIST):
+        return listed
+    names = top_levels_of(package, listing)
+    if listing and ".py," in listing.text:  # a namespace's folder holds others' files too
+        names = [name for name in names if f"{name}/__init__.py," in listing.text]
+    own = (name for name in loose if name.partition(".")[0] in names)
+    return [*own, *_on_disk(package.location, names)]
+
+
+def _binary(location: str, relative: str, suffixes: tuple[str, ...]) -> Binary:
+    stem, _, ending = relative.rpartition("/")[2].partition(".")
+    if ".cpython-" in ending:  # mpi4py picks one of MPI.mpich.cpython-… and its siblings
+        ending = ending[ending.index("cpython-") :]
+    # Not PySide's libshiboken6.abi3.so.6.8, which is a library.
+    tagged = ending.startswith(("cp", "pypy", "abi3")) and ending.endswith((".so", ".pyd"))
+    is_module = tagged or ending == "pyd" or (ending == "so" and not stem.startswith("lib"))
+    module = module_name(relative) if is_module else ""
+    path = relative if relative.startswith("/") else f"{location}/{relative}"
+    return Binary(path, relative, module, bool(module) and f".{ending}" not in suffixes)
+
+
+def _listed(record: str) -> Iterator[str]:
+    for found in re.finditer(r"\.(?:so[.\d]*|pyd)(,).*", record):
+        yield record[record.rfind("\n", 0, found.start()) + 1 : found.start(1)]
+
+
+def top_levels_of(package: Distribution, listing: FileList | None) -> list[str]:
+    """Without a file list, as the system's and many of conda's are, its name must do."""
+    if listing and listing.top_levels:
+        return sorted(listing.top_levels)
+    return [name for name in [package.title.replace("-", "_")] if name.isidentifier()]
+
+
+def _on_disk(location: Path, top_levels: list[str]) -> Iterator[str]:
+    folders = list(top_levels)
+    for folder in itertools.islice(folders, _MOST_FOLDERS_WALKED):
+        for name in names_in(f"{location}/{folder}"):
+            if "." not in name and name not in TEST_FOLDERS:
+                folders.append(f"{folder}/{name}")
+            elif _is_compiled(name):
+                yield f"{folder}/{name}"
+
+
+def _is_compiled(name: str) -> bool:
+    return name.endswith(".pyd") or name.rstrip("0123456789.").endswith(".so")
+
+
+def _unrecorded(packages: Packages, lists: FileLists, site: Site) -> Iterator[Distribution]:
+    """Modules that were copied into site-packages, each dressed as a package of its own."""
+    owned = {name for each in packages.records for name in lists.of(each).top_levels}
+    for folder in site.folders:
+        for entry in site.listings[folder]:
+            name = entry.partition(".")[0]
+            is_module = entry == name or entry.endswith((".so", ".pyd"))
+            if is_module and name.isidentifier() and name not in owned and name not in packages:
+                yield _as_package(name, folder / entry)
+
+
+def _as_package(name: str, path: Path) -> Distribution:
+    installer = "system" if os.fspath(path).startswith("/usr/lib") else "hand"
+    return Distribution(name, "", path, path.parent, path, b"", {}, (), installer)

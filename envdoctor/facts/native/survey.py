@@ -1,0 +1,253 @@
+"""Follows each package's binaries through the loader's search, and notes what would stop them."""
+
+import functools
+import os
+import re
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from envdoctor.base.files import load_table
+from envdoctor.base.text import canonical_name
+from envdoctor.facts.frameworks.installed import is_framework
+from envdoctor.facts.native.binaries import Binaries, Binary, Compiled, front_of, wheel_tags
+from envdoctor.facts.native.elf import Elf, NotElf
+from envdoctor.facts.native.loader import Copy, Loader
+from envdoctor.facts.native.symbols import lost_symbol, unresolved_symbol
+from envdoctor.facts.packages.installed import Distribution
+
+Kind = Literal["missing", "version", "symbol", "unresolved", "damaged", "python", "machine", "libc"]
+Chain = tuple[Elf, ...]
+WRONG_BUILD = ("python", "machine", "libc")
+_OF_SPARES = ("missing", "machine", "libc")
+OF_FRAMEWORKS = ("libtorch", "libc10", "libcu", "libnv", "libnccl")
+_MOST_MODULES_LINKED = 4
+_DEEPEST = 40
+_C_LIBRARY = "libc.so.6"
+
+
+class Obstacle(NamedTuple):
+    kind: Kind
+    library: str
+    """The soname, or the name of the file that is itself at fault."""
+    detail: str = ""
+    """The version or symbol that is lacking, the damage, or what the file was built for."""
+    chain: Chain = ()
+    """The binary that asks for the library, then those that led to it."""
+    winner: Copy | None = None
+
+
+class Suspect(NamedTuple):
+    compiled: Compiled
+    blocked: dict[Binary, list[Obstacle]]
+
+    @property
+    def package(self) -> Distribution:
+        return self.compiled.package
+
+    @property
+    def share(self) -> float:
+        """The part of its compiled modules that is blocked."""
+        modules = {each.module for each in self.compiled.binaries} - {""}
+        blocked = modules & {each.module for each in self.blocked}
+        return len(blocked) / len(modules) if modules else 1.0
+
+
+class Survey:
+    """Each library is followed once, as it is loaded once in a process."""
+
+    def __init__(self, binaries: Binaries, loader: Loader, needed: Collection[str]) -> None:
+        """`needed` are the top-level modules that the script is certain to import."""
+        self._binaries, self._loader, self._needed = binaries, loader, needed
+        self._obstacles: dict[str, list[Obstacle]] = {}
+        self._winners: dict[tuple[str, object], Copy | None] = {}
+        self._hidden: dict[str, str | None] = {}
+        self._reachable: set[str] = set()
+        self._shipped = {
+            binary.name: (compiled.package, binary)
+            for compiled in binaries.packages
+            for binary in compiled.binaries
+        }
+
+    def suspects(self) -> list[Suspect]:
+        packages = self._binaries.packages
+        # Modules first: the libraries under them inherit their RPATH.
+        found = list(map(self._of_modules, packages))
+        suspects = []
+        for compiled, blocked in zip(packages, found, strict=True):
+            blocked |= self._of_other_files(compiled)
+            blocked = {
+                binary: serious
+                for binary, obstacles in blocked.items()
+                if (serious := [o for o in obstacles if self._is_serious(o, binary, compiled)])
+            }
+            if blocked:
+                suspects.append(Suspect(compiled, blocked))
+        return suspects
+
+    def _of_modules(self, compiled: Compiled) -> dict[Binary, list[Obstacle]]:
+        found = {each: self._of_binary(each) for each in compiled.modules}
+        if found and not any(found.values()) and _was_not_audited(compiled.package):
+            for binary in compiled.modules[:_MOST_MODULES_LINKED]:
+                elf = self._loader.read(binary.path)
+                if symbol := elf and unresolved_symbol(elf, self._loader):
+                    found[binary] = [Obstacle("unresolved", binary.name, symbol)]
+        loadable = {binary.module for binary, obstacles in found.items() if not obstacles}
+        return {binary: found[binary] for binary in found if binary.module not in loadable}
+
+    def _of_other_files(self, compiled: Compiled) -> dict[Binary, list[Obstacle]]:
+        """Modules for another Python, and libraries that the package may load through ctypes."""
+        if _is_optional(compiled.package.name, "packages"):
+            return {}
+        own = {each.module for each in compiled.modules}
+        unseen = (each for each in compiled.binaries if each.foreign and each.module not in own)
+        foreign = {each: [_for_another_python(each)] for each in unseen if not _has_source(each)}
+        if foreign and not own:
+            return foreign
+        libraries = {
+            each: self._of_binary(each)
+            for each in compiled.binaries
+            if not each.module and ".libs/" not in each.relative and "plugins/" not in each.relative
+        }
+        roots = [found for each, found in libraries.items() if each.name not in self._reachable]
+        if not compiled.modules and roots and all(roots):
+            return libraries
+        # Something loads, so the rest are builds for other platforms, or optional back ends.
+        for binary, obstacles in libraries.items():
+            if obstacles and not _is_named_at_the_front(binary, compiled.package):
+                libraries[binary] = [each for each in obstacles if each.kind not in _OF_SPARES]
+        return libraries | foreign
+
+    def _of_binary(self, binary: Binary) -> list[Obstacle]:
+        elf, name = self._loader.examine(binary.path), binary.name
+        if isinstance(elf, NotElf):
+            if elf.reason.endswith("binary"):
+                return [Obstacle("machine", name, elf.reason.split()[2])]
+            # A missing file is for packages.files, and a short `libx.so` can be a linker script.
+            passed_over = elf.missing or (not binary.module and elf.reason == "is not a library")
+            return [] if passed_over else [Obstacle("damaged", name, str(elf))]
+        if not self._loader.suits(elf):
+            return [Obstacle("machine", name, elf.machine)]
+        if self._loader.musl and _C_LIBRARY in elf.version_needs:
+            return [Obstacle("libc", name, "glibc")]
+        if not self._loader.musl and any(map(_is_musl, elf.needed)):
+            return [Obstacle("libc", name, "musl")]
+        return self._follow((elf,), ())
+
+    def _follow(self, chain: Chain, inherited: tuple[object, ...]) -> list[Obstacle]:
+        elf = chain[0]
+        if elf.path in self._obstacles or len(chain) > _DEEPEST:
+            return self._obstacles.get(elf.path, [])
+        self._obstacles[elf.path] = []  # libraries can need each other
+        if elf.rpath or elf.runpath:
+            inherited = (elf.path.rpartition("/")[0], elf.rpath, elf.runpath, inherited)
+        search = (bool(elf.runpath), inherited)
+        found: dict[tuple[str, ...], Obstacle] = {}
+        for soname in elf.needed:
+            key = (soname, search)
+            if key not in self._winners:
+                loaded = self._loader.at_start.get(soname)
+                self._winners[key] = loaded or self._loader.find(soname, chain)
+            for obstacle in self._of_library(soname, self._winners[key], chain, inherited):
+                found.setdefault(obstacle[:3], obstacle)
+        self._obstacles[elf.path] = list(found.values())
+        return self._obstacles[elf.path]
+
+    def _of_library(
+        self, soname: str, winner: Copy | None, chain: Chain, inherited: tuple[object, ...]
+    ) -> list[Obstacle]:
+        if winner is None:
+            return [Obstacle("missing", soname, "", chain)]
+        self._reachable.add(soname)
+        library = self._loader.examine(winner.path)
+        if isinstance(library, NotElf):
+            return [Obstacle("damaged", soname, str(library), chain, winner)]
+        obstacles = self._follow((library, *chain), inherited)
+        if defined := library.version_definitions:
+            for version in chain[0].version_needs.get(soname, ()):
+                if version not in defined:
+                    obstacles = [Obstacle("version", soname, version, chain, winner), *obstacles]
+        # The system's libraries give each new symbol a version, which was just compared.
+        is_settled = defined and soname in chain[0].version_needs and soname not in self._shipped
+        if winner.reason in ("LD_LIBRARY_PATH", "LD_PRELOAD") and not is_settled:
+            hidden = self._hidden_copy(soname, chain)
+            if lost := hidden and lost_symbol(chain[0], hidden, winner.path):
+                obstacles = [*obstacles, Obstacle("symbol", soname, lost, chain, winner)]
+        return obstacles
+
+    def _hidden_copy(self, soname: str, chain: Chain) -> str | None:
+        """The one that would load if a variable had not put another first."""
+        if soname in self._shipped:
+            return self._shipped[soname][1].path
+        if soname not in self._hidden:
+            others = self._loader.copies(soname, chain)[1:]
+            self._hidden[soname] = others[0].path if others else None
+        return self._hidden[soname]
+
+    def _is_serious(self, obstacle: Obstacle, binary: Binary, compiled: Compiled) -> bool:
+        if obstacle.kind == "missing":
+            if self._is_loaded_first(obstacle.library, binary, compiled.package):
+                return False
+            if is_of_the_driver(obstacle.library):
+                is_needed = binary.module.partition(".")[0] in self._needed
+                return is_needed and not is_framework(compiled.package.name)
+        return not _is_optional(binary.relative, "files")
+
+    def _is_loaded_first(self, soname: str, asking: Binary, user: Distribution) -> bool:
+        """torchvision finds libc10.so only because it imports torch before its own module."""
+        if soname not in self._shipped:
+            return False
+        provider, binary = self._shipped[soname]
+        if not os.path.exists(binary.path):
+            return False
+        if is_framework(user.name):
+            return True
+        if provider.name == user.name:
+            return soname in self._reachable or "ctypes" in front_of(binary, provider)
+        # PyTorch's libgomp.so.1 is no help to LightGBM, which knows nothing of PyTorch.
+        required = (canonical_name(each).startswith(provider.name) for each in user.requires)
+        if soname.startswith(OF_FRAMEWORKS) or any(required):
+            return True
+        return f"import {re.split('[./]', binary.relative)[0]}" in front_of(asking, user)
+
+
+def is_of_the_driver(soname: str) -> bool:
+    return _is_optional(soname, "driver")
+
+
+def _was_not_audited(package: Distribution) -> bool:
+    """Wheels for an index, conda's and the system's packages were linked with care."""
+    is_managed = package.installer in ("conda", "system")
+    return not is_managed and not re.search("(many|musl)linux", wheel_tags(package))
+
+
+def _is_named_at_the_front(library: Binary, package: Distribution) -> bool:
+    if is_framework(package.name):  # each names many, and does without some
+        return False
+    return library.name.partition(".")[0] in front_of(library, package)
+
+
+def _is_musl(soname: str) -> bool:
+    return soname == "libc.so" or soname.startswith(("libc.musl-", "ld-musl-"))
+
+
+def _has_source(binary: Binary) -> bool:
+    folder, _, file = binary.path.rpartition("/")
+    gone = not os.path.exists(binary.path)
+    return gone or os.path.exists(f"{folder}/{file.partition('.')[0]}.py")
+
+
+def _for_another_python(binary: Binary) -> Obstacle:
+    return Obstacle("python", binary.name, binary.name.partition(".")[2].rpartition(".")[0])
+
+
+@functools.cache
+def _is_optional(name: str, kind: str) -> bool:
+    """Patterns are few and mostly plain prefixes, which spares compiling them."""
+    for pattern in load_table(Path(__file__).with_name("optional.toml"))[kind]:
+        start, star, rest = pattern.partition("*")
+        fits = name.startswith(start) and (not rest or fnmatchcase(name, pattern))
+        if fits if star else name == pattern:
+            return True
+    return False

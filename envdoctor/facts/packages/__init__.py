@@ -1,0 +1,1 @@
+"""The installed packages: their files, and what they require of each other."""

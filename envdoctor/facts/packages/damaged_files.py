@@ -1,0 +1,148 @@
+"""Tells a damaged file from one that was stripped, rewritten, edited or removed on purpose."""
+
+import os
+import re
+from typing import Literal, NamedTuple
+
+from envdoctor.base.files import Unreadable, names_in, read_bytes, text_or_empty
+from envdoctor.base.text import canonical_name, decode
+from envdoctor.facts.native.binaries import module_name
+from envdoctor.facts.native.elf import NotElf, read_elf
+from envdoctor.facts.native.sections import Sections
+from envdoctor.facts.packages.installed import Distribution
+from envdoctor.facts.packages.overlaps import STRAYS
+from envdoctor.facts.source.parsing import parse_exactly
+
+State = Literal["missing", "cut short", "corrupt", "shrunk", "edited"]
+"""`shrunk` is damage if the import fails or most of the file is gone. `edited` never is."""
+
+INSTALLERS = ("pip", "setuptools", "wheel")
+_SPARE_FOLDERS = STRAYS - {"testing", "build", "bin", "setup", "script", "scripts"} | {
+    *("_examples", "_tests", "unittests", "tutorials", "include")
+}
+
+
+class Damage(NamedTuple):
+    path: str
+    state: State
+    recorded: int | None
+    size: int
+
+    @property
+    def module(self) -> str:
+        return module_name(self.path)
+
+    @property
+    def is_binary(self) -> bool:
+        return not self.path.endswith(".py")
+
+    @property
+    def may_be_an_edit(self) -> bool:
+        kept_most = self.is_binary or self.size > (self.recorded or 0) * 0.6
+        return self.state == "shrunk" and kept_most
+
+    def __str__(self) -> str:
+        if self.state == "missing":
+            return f"{self.path} is missing"
+        if self.size == self.recorded:
+            return f"{self.path} does not have its recorded hash"
+        return f"{self.path} has {self.size} bytes" + f" of {self.recorded}" * bool(self.recorded)
+
+
+def assess(package: Distribution, rows: list[tuple[str, int | None, int]]) -> list[Damage]:
+    strays = STRAYS - {package.name}
+    spare: dict[str, bool] = {}
+    found = []
+    for path, recorded, size in rows:
+        is_source = path.endswith(".py")
+        if path.partition("/")[0].removesuffix(".py") in strays:
+            continue
+        if is_source and (not module_name(path) or _marks_a_namespace(package, path, recorded)):
+            continue
+        file = f"{package.location}/{path}"
+        state: State | None
+        if size < 0:
+            state = None if _is_spare(package, path, spare) or _has_stand_in(file) else "missing"
+        elif size == recorded and is_source and package.name in INSTALLERS:
+            # Distributors patch the copies that come with Python, and leave RECORD as it was.
+            state = "edited" if parse_exactly(text_or_empty(file)) else "corrupt"
+        elif size == recorded:
+            state = "corrupt" if package.installer not in ("conda", "system") else None
+        else:
+            state = (_state_of_source if is_source else _state_of_binary)(file, recorded, size)
+        if state == "shrunk" and package.installer in ("conda", "system"):
+            continue  # it held the long path at which the package was built
+        if state:
+            found.append(Damage(path, state, recorded, size))
+    return found
+
+
+def _marks_a_namespace(package: Distribution, path: str, recorded: int | None) -> bool:
+    """`backports/__init__.py` is overwritten or removed along with any of its other owners."""
+    folder, _, name = path.rpartition("/")
+    is_part = package.name.startswith(canonical_name(folder.replace("/", "-")) + "-")
+    is_marker = name == "__init__.py" and (recorded == 0 or (is_part and (recorded or 0) < 1000))
+    return is_marker and os.path.isdir(package.location / folder)
+
+
+def _state_of_source(file: str, recorded: int | None, size: int) -> State | None:
+    if recorded is None:
+        return None
+    if size > recorded:
+        return "edited"
+    if not size:
+        return "cut short"
+    try:
+        content = read_bytes(file)
+    except Unreadable:
+        return None
+    # Editors end a file with a line break, and a full disk does not.
+    is_open_ended, lost_much = not content.endswith(b"\n"), size < recorded * 0.9
+    if not is_open_ended and not lost_much:
+        return "edited"
+    is_cut = (is_open_ended and lost_much) or not parse_exactly(decode(content))
+    return "cut short" if is_cut else "shrunk"
+
+
+def _state_of_binary(file: str, recorded: int | None, size: int) -> State | None:
+    if not size:
+        return "cut short"
+    is_smaller = recorded is not None and size < recorded
+    try:
+        read_elf(file)
+        with Sections(file) as sections:
+            return "cut short" if is_smaller and sections.lost_its_end else None
+    except NotElf as failure:
+        if failure.reason == "is a macOS binary":  # stripping or thinning shrinks it too
+            return "shrunk" if is_smaller else None
+        if failure.reason in ("is a Windows binary", "cannot be read"):
+            return "cut short" if is_smaller and "Windows" in failure.reason else None
+        return "cut short" if is_smaller else "corrupt"
+
+
+def _has_stand_in(file: str) -> bool:
+    """Some images keep only bytecode, or only the source of a module that was also compiled."""
+    folder, _, name = file.rpartition("/")
+    stem = f"{folder}/{name.partition('.')[0]}"
+    return os.path.exists(f"{stem}.pyc") or (
+        not name.endswith(".py") and os.path.isfile(f"{stem}.py")
+    )
+
+
+def _is_spare(package: Distribution, path: str, known: dict[str, bool]) -> bool:
+    """In a deleted `docs` or `examples` that no module beside it imports. botocore's does."""
+    parts = path.split("/")
+    depth = next((i for i, part in enumerate(parts[:-1]) if i and part in _SPARE_FOLDERS), None)
+    if depth is None:
+        return False
+    folder = "/".join(parts[: depth + 1])
+    if folder not in known:
+        parent, dotted = package.location.joinpath(*parts[:depth]), r"\.".join(parts[:depth])
+        statement = rf"^(from|import) ({dotted})?\.{parts[depth]}\b"
+        # Beside `tests` lie conftest.py and helpers, which import it and which no job loads.
+        ending = "__init__.py" if parts[depth] == "tests" else ".py"
+        sources = (name for name in names_in(parent) if name.endswith(ending))
+        known[folder] = not module_name(path) or not any(
+            re.search(statement, text_or_empty(parent / name), re.M) for name in sources
+        )
+    return known[folder]

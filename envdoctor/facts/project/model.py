@@ -1,0 +1,66 @@
+"""A project's requirements, whichever file they come from."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from envdoctor.base.specs import Spec
+
+Role = Literal["main", "alternative", "optional"]
+"""`alternative` is one of several ways to install: requirements-gpu.txt, environment.yml.
+`optional` is for development, docs, tests and extras."""
+
+
+class ProjectRequirement(NamedTuple):
+    spec: Spec
+    file: Path
+    line: int
+    role: Role
+    root: Path
+    """The file that the user would install from: `file`, or the one that includes it."""
+    constraint: bool = False
+    """It limits the version, and does not ask for the project."""
+    conda_name: str = ""
+    """Set for a conda package, which need not be a Python one. `spec` has its name on PyPI."""
+    path_is_gone: bool = False
+    """It is to come from a local path that does not exist, as `pip freeze` writes in conda."""
+
+    @property
+    def name(self) -> str:
+        """Canonical. `python` stands for the interpreter."""
+        return self.spec.name
+
+
+class Problem(NamedTuple):
+    file: Path
+    reason: str
+    """Follows the file's name: `is a link loop`."""
+    details: tuple[str, ...] = ()
+
+
+class CondaFile(NamedTuple):
+    file: Path
+    name: str
+    channels: tuple[str, ...]
+
+
+class Project(NamedTuple):
+    folder: Path
+    requirements: tuple[ProjectRequirement, ...] = ()
+    """Markers are not applied: see `marker_holds`."""
+    problems: tuple[Problem, ...] = ()
+    """packages.requirements reports these."""
+    with_options: frozenset[Path] = frozenset()
+    """The roots that name an index or hashes, which only `pip install -r` honours."""
+    with_hashes: frozenset[Path] = frozenset()
+    """The roots beside which pip accepts no requirement without a hash."""
+    conda_files: tuple[CondaFile, ...] = ()
+    index_options: Mapping[Path, tuple[str, ...]] = {}
+    """For each root, pip's arguments for the sources that it names. They may hold credentials."""
+    unnamed: tuple[ProjectRequirement, ...] = ()
+    """URLs and paths that state no project. Each has its repository's or folder's name instead."""
+
+    def named(self, name: str) -> ProjectRequirement | None:
+        """The requirement that asks for this canonical name, a main one if there is any."""
+        found = [each for each in self.requirements if each.name == name and not each.constraint]
+        return min(found, key=lambda each: each.role != "main", default=None)

@@ -1,0 +1,1 @@
+"""The interpreter to examine, how it starts, and where it finds packages."""

@@ -1,0 +1,1 @@
+"""Turns what a check wants changed into commands."""

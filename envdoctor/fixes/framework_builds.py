@@ -1,0 +1,152 @@
+"""Chooses, among the builds that exist, those that suit a machine."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from envdoctor import knowledge
+from envdoctor.base.text import dotted, version_numbers
+from envdoctor.facts.cuda import compatibility
+from envdoctor.facts.cuda.compatibility import Machine
+from envdoctor.facts.frameworks.model import Build, Version
+
+TORCH_INDEX = "https://download.pytorch.org/whl/"
+COMPANIONS = ("torchvision", "torchaudio")
+
+
+class Offer(NamedTuple):
+    version: str
+    cuda: Version
+    cudnn: Version
+    archs: tuple[str, ...]
+    requirements: tuple[str, ...]
+    index_url: str = ""
+    bare: bool = False
+    """It brings none of NVIDIA's libraries."""
+
+
+def offers_for(build: Build, machine: Machine, companions: Mapping[str, str]) -> list[Offer]:
+    """Best first. `companions` has the versions of those of COMPANIONS that are installed."""
+    if build.module == "torch":
+        offers = list(_torch_offers(build, machine, companions))
+    else:
+        offers = list(_other_offers(build, machine))
+    fitting = [offer for offer in offers if fits(offer, machine)]
+    return sorted(fitting, key=lambda offer: _rank(offer, build.release, machine), reverse=True)
+
+
+def fits(offer: Offer, machine: Machine) -> bool:
+    kernels = {
+        compatibility.kernels_for(c, offer.archs, offer.cuda, machine) for c in machine.capabilities
+    }
+    sound = {"compiled", "plausible"} | ({"ptx"} if offer.cuda >= (11,) else set())
+    dropped = machine.has_old_gpus and offer.cudnn >= compatibility.CUDNN_WITHOUT_OLD_GPUS
+    return compatibility.driver_runs(offer.cuda, machine) and kernels <= sound and not dropped
+
+
+def usual_archs(build: Build, machine: Machine) -> tuple[str, ...]:
+    """The kernels of the official build, for one that records none."""
+    if build.module == "torch" and build.distribution.installer != "conda":
+        rows = (
+            row for row in _indexes(build.release) if version_numbers(row["cuda"]) == build.cuda
+        )
+        return _archs(next(rows, {}).get(machine.processor, ""))
+    for row in _table().get(build.module, ()):
+        same = version_numbers(row["cuda"]) == build.cuda and _covers(
+            row.get("keeps"), build.release
+        )
+        if same and machine.processor == "x86_64":
+            return _archs(row.get("archs", ""))
+    return ()
+
+
+def _rank(offer: Offer, installed: Version, machine: Machine) -> tuple[object, ...]:
+    """The installed release or the nearest, then a CUDA that the driver supports in full."""
+    release = version_numbers(offer.version)
+    newer = release > installed
+    nearness = tuple(-n for n in (*release, 0)[:3]) if newer else release
+    same_api = release[:1] == installed[:1]
+    return (
+        release == installed,
+        same_api,
+        not offer.bare,
+        newer,
+        nearness,
+        offer.cuda <= machine.cuda,
+        offer.cuda if offer.cuda <= machine.cuda else tuple(-n for n in offer.cuda),
+        bool(offer.index_url),
+    )
+
+
+def _torch_offers(build: Build, machine: Machine, installed: Mapping[str, str]) -> Iterator[Offer]:
+    for row in _table()["torch_releases"]:
+        release = version_numbers(row["torch"])
+        versions = {name: row[name] for name in ("torch", *installed)}
+        if (
+            _is_release(build.version)
+            and release[:2] == build.release[:2]
+            and release != build.release
+        ):
+            # Its own patch release, with the companions that came with it.
+            versions = {"torch": dotted(build.release), **installed}
+        elif not _covers(row["python"], machine.python):
+            continue
+        for index in (each for each in _indexes(release) if each.get("offered", True)):
+            cuda, archs = version_numbers(index["cuda"]), _archs(index.get(machine.processor, ""))
+            tag = "cu" + index["cuda"].replace(".", "")
+            # Elsewhere the companions' wheels have no local version.
+            tagged = versions if machine.processor == "x86_64" else ("torch",)
+            if archs:
+                pins = _pins(versions, tagged, f"+{tag}")
+                yield Offer(versions["torch"], cuda, (), archs, pins, TORCH_INDEX + tag)
+            on_pypi = (machine.system, machine.processor) == ("linux", "x86_64")
+            if on_pypi and row.get("pypi") == index["cuda"]:
+                # `===`, since 2.1.0+cpu satisfies ==2.1.0.
+                pins = tuple(f"{name}==={version}" for name, version in versions.items())
+                yield Offer(versions["torch"], cuda, (), archs, pins)
+
+
+def _pins(versions: Mapping[str, str], tagged: Collection[str], tag: str) -> tuple[str, ...]:
+    return tuple(f"{name}=={v}{tag if name in tagged else ''}" for name, v in versions.items())
+
+
+def _other_offers(build: Build, machine: Machine) -> Iterator[Offer]:
+    for row in _table().get(build.module, ()):
+        if not all(
+            row.get(need) for need in {machine.system, machine.processor} - {"linux", "x86_64"}
+        ):
+            continue
+        keeps = _is_release(build.version) and _covers(row.get("keeps"), build.release)
+        if not keeps and not _covers(row["python"], machine.python):
+            continue
+        version = dotted(build.release) if keeps else row["version"]
+        cuda, cudnn = (version_numbers(row.get(key, "")) for key in ("cuda", "cudnn"))
+        limit = [] if row.get("pins_cudnn") else compatibility.cudnn_limit(cudnn, machine)
+        requirements = (row["install"].format(version), *limit)
+        archs = _archs(row.get("archs", ""))
+        yield Offer(version, cuda, cudnn, archs, requirements, row.get("index", ""), "bare" in row)
+
+
+def _table() -> dict[str, Any]:
+    return knowledge.table("framework_builds")
+
+
+def _indexes(release: Version) -> list[dict[str, Any]]:
+    return [row for row in _table()["torch_indexes"] if _covers(row["torch"], release)]
+
+
+def _covers(bounds: Sequence[str] | None, version: Version) -> bool:
+    if not bounds:
+        return False
+    lowest, highest = map(version_numbers, bounds)
+    return lowest <= version and version[: len(highest)] <= highest
+
+
+def _is_release(version: str) -> bool:
+    """Nightly and source builds are on no index."""
+    public = version.partition("+")[0].partition(".post")[0]
+    return public == dotted(version_numbers(version))
+
+
+def _archs(listed: str) -> tuple[str, ...]:
+    """`+80` is PTX."""
+    return tuple(f"compute_{n[1:]}" if n[0] == "+" else f"sm_{n}" for n in listed.split())

@@ -1,0 +1,144 @@
+"""The command that replaces a build with one that suits the machine."""
+
+from envdoctor.base.text import dotted, version_numbers
+from envdoctor.facts.cuda import compatibility
+from envdoctor.facts.cuda.libdevice import lacks_libdevice, supply_libdevice
+from envdoctor.facts.cuda.libraries import Library
+from envdoctor.facts.cuda.library_names import ALWAYS_SUFFIXED, file_names
+from envdoctor.facts.cuda.workload import Job
+from envdoctor.facts.frameworks.model import Build
+from envdoctor.fixes import cuda_libraries
+from envdoctor.fixes.framework_builds import COMPANIONS, Offer, offers_for
+from envdoctor.model.findings import Fix
+
+# Older releases break under NumPy 2, and their metadata does not always keep pip from it.
+_FIRST_FOR_NUMPY_2, _PYTHON_OF_NUMPY_2 = {"torch": (2, 3), "tensorflow": (2, 14)}, (3, 9)
+_JITTORS_NEWEST = (9, 0)  # the compute capability at which jittor/compiler.py caps its targets
+# What the builds that bring no libraries will open.
+_OPENS = {
+    "tensorflow": ("cudart", "cublas", "cufft", "curand", "cusolver", "cusparse", "cudnn"),
+    "paddle": ("cudart", "cublas", "curand", "cudnn"),
+}
+
+
+def replacements(build: Build, job: Job, driver: str) -> list[Fix]:
+    installed = (job.packages.get(name) for name in COMPANIONS)
+    companions = {each.name: dotted(each.release) for each in installed if each}
+    offers = [o for o in offers_for(build, job.machine, companions) if _is_a_change(o, build)]
+    if offers and offers[0].bare:
+        fixes = _with_libraries(offers[0], build, job)
+    else:
+        fixes = [_installing(offer, build, job) for offer in offers[:1]]
+    if build.module == "jittor" and max(job.machine.capabilities, default=()) <= _JITTORS_NEWEST:
+        fixes.append(cuda_libraries.jittors_own_toolkit(job))
+    if driver:
+        fixes.append(Fix(f"Keep this build, and ask for NVIDIA driver {driver} or newer"))
+    if offers and offers[0].index_url:  # many clusters reach only a mirror of PyPI
+        fixes += [_installing(offer, build, job) for offer in offers if not offer.index_url][:1]
+    if job.machine.system == "windows" and build.module in ("tensorflow", "jax"):
+        fixes.append(Fix("Run it in WSL2, where its Linux build uses the GPU"))
+    return fixes or [_no_build_fits(build, job)]
+
+
+def _is_a_change(offer: Offer, build: Build) -> bool:
+    same_release = version_numbers(offer.version) == build.release
+    if build.module == "torch" and not offer.index_url:
+        return not same_release or "+" in build.version  # pip would find it already installed
+    return not same_release or offer.cuda[: len(build.cuda)] != build.cuda or not build.cuda
+
+
+def _no_build_fits(build: Build, job: Job) -> Fix:
+    machine = job.machine
+    newest = max(map(version_numbers, compatibility.cuda_table()["drivers"]))
+    for offer in offers_for(build, machine._replace(driver="999", cuda=newest), {}):
+        if not compatibility.driver_runs(offer.cuda, machine):
+            needed = compatibility.driver_for(offer.cuda, machine.system)
+            return Fix(f"No build suits this driver: ask for {needed} or newer, then check again")
+    return Fix(
+        f"No release of {build.title} that envdoctor knows suits these GPUs with Python "
+        f"{dotted(machine.python)}: try its newest release, another Python or other GPUs"
+    )
+
+
+def _installing(offer: Offer, build: Build, job: Job, remark: str = "") -> Fix:
+    source = " from PyPI" if build.module == "torch" and not offer.index_url else ""
+    description = f"Install {build.title} {offer.version} for CUDA {dotted(offer.cuda)}{source}"
+    description += remark
+    arguments = (
+        *offer.requirements,
+        *(("--index-url", offer.index_url) if offer.index_url else ()),
+    )
+    too_old = version_numbers(offer.version) < _FIRST_FOR_NUMPY_2.get(build.module, ())
+    arguments += ("numpy<2",) if too_old and job.machine.python >= _PYTHON_OF_NUMPY_2 else ()
+    leftovers = _in_the_way(offer, build, job)
+    if not leftovers or job.installer.externally_managed:
+        fix = job.installer.install(description, *arguments)
+    else:
+        # Installing first shows that the index answers, before anything is removed.
+        trial = [("install", *arguments)] if offer.index_url else []
+        calls = (*trial, ("uninstall", *leftovers), ("install", *arguments))
+        fix = job.installer.sequence(description, *calls)
+    return fix._replace(replaces_framework=True)
+
+
+def _with_libraries(offer: Offer, build: Build, job: Job) -> list[Fix]:
+    """For a build that brings none. `envdoctor fix` sets no variable, so it takes the second."""
+    new = build._replace(
+        distribution=build.distribution._replace(version=offer.version, installer="pip"),
+        cuda=offer.cuda,
+        cudnn=offer.cudnn,
+        requires=(),
+    )
+    libraries = [Library(stem, _name(stem, new, job), ()) for stem in _OPENS.get(build.module, ())]
+    can_add = libraries and not job.installer.externally_managed
+    supplies = cuda_libraries.install(libraries, new, job) if can_add else []
+    if not supplies or not supplies[0].command or _would_mix_wheels(offer, build, job):
+        later = "; the next check says how to get that CUDA's libraries, if they are missing"
+        return [_installing(offer, build, job, later)]
+    parts = [_installing(offer, build, job, " with its NVIDIA libraries"), supplies[0]]
+    if lacks_libdevice(new, job, count_wheel=False):  # the old build's wheel is about to go
+        parts.append(supply_libdevice(new, job, count_wheel=False))
+    whole = cuda_libraries.joined(parts[0].description, *parts)._replace(replaces_framework=True)
+    return [whole, _installing(offer, build, job, " without them")]
+
+
+def _name(stem: str, build: Build, job: Job) -> str:
+    if build.module == "paddle" and stem != "cudart":
+        return f"lib{stem}.so"
+    return file_names(stem, build.cuda, build.cudnn, job.machine.system)[0]
+
+
+def _would_mix_wheels(offer: Offer, build: Build, job: Job) -> bool:
+    """Another framework's libraries must be neither overwritten nor hidden."""
+    leaving = _in_the_way(offer, build, job)
+    wheels = (p.name for p in job.packages if p.name.startswith("nvidia-") and "-cu1" in p.name)
+    return any(each is not build for each in job.frameworks.cuda_builds) or any(
+        name not in leaving and not name.endswith(f"-cu{offer.cuda[0]}") for name in wheels
+    )
+
+
+def _in_the_way(offer: Offer, build: Build, job: Job) -> list[str]:
+    """Projects whose files the new build would overwrite, or that would win over it."""
+    new, major = cuda_libraries.project_of(offer.requirements[0]), offer.cuda[0]
+    owners = [each.name for each in (build.distribution, *build.rivals)]
+    same_version = build.module == "paddle" and version_numbers(offer.version) == build.release
+    names = (
+        []
+        if owners == [new] and not same_version
+        else [*owners, *([new] if offer.index_url else [])]
+    )
+    for package in job.packages:
+        base, _, suffix = package.name.rpartition("-cu")
+        if package.name.startswith("jax-cuda") and build.module == "jax":
+            names += [] if package.name.startswith(f"jax-cuda{major}") else [package.name]
+        elif base.startswith("nvidia-") and suffix.isdigit() and int(suffix) != major:
+            shares_folder = (
+                base.removeprefix("nvidia-") in ALWAYS_SUFFIXED or max(int(suffix), major) < 13
+            )
+            if shares_folder and (int(suffix),) == build.cuda[:1]:
+                twin = f"{base}-cu{major}"
+                names += [
+                    package.name,
+                    *([twin] if offer.index_url or twin in job.packages else []),
+                ]
+    return list(dict.fromkeys(names))

@@ -1,1 +1,0 @@
-"""The probes that most checks share."""
