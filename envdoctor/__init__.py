@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from envdoctor.facts.packages.file_lists import FileLists as FileLists
     from envdoctor.facts.packages.file_lists import ListedFile as ListedFile
     from envdoctor.facts.packages.file_lists import parse_rows as parse_rows
-    from envdoctor.facts.packages.installed import Distribution as Distribution
     from envdoctor.facts.packages.installed import Packages as Packages
     from envdoctor.facts.packages.installed import read_distribution as read_distribution
     from envdoctor.facts.python.interpreter import OLDEST_SUPPORTED as OLDEST_SUPPORTED
@@ -55,6 +54,7 @@ if TYPE_CHECKING:
     from envdoctor.model.declarations import Check as Check
     from envdoctor.model.declarations import check as check
     from envdoctor.model.declarations import probe as probe
+    from envdoctor.model.distribution import Distribution as Distribution
     from envdoctor.model.findings import Finding as Finding
     from envdoctor.model.findings import Fix as Fix
     from envdoctor.model.findings import Glance as Glance
@@ -91,7 +91,8 @@ _EXPORTS = {
     "facts.packages.file_lists": "FileList FileLists ListedFile parse_rows",
     "fixes.installer": "Installer OwnCommand",
     "facts.python.interpreter": "OLDEST_SUPPORTED Interpreter Startup",
-    "facts.packages.installed": "Distribution Packages read_distribution",
+    "facts.packages.installed": "Packages read_distribution",
+    "model.distribution": "Distribution",
     "facts.python.site": "Site",
     "facts.host.system": "System",
     "facts.python.target": "Target environment_of find_conda find_program",

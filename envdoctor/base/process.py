@@ -162,7 +162,7 @@ def end_descendants(pid: int, spared: Collection[int] = ()) -> None:
         for descendant in psutil.Process(pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 line = (descendant, *descendant.parents()) if spared else ()
-                if not any(each.pid in spared for each in line):
+                if not any(process.pid in spared for process in line):
                     descendant.kill()
 
 

@@ -68,7 +68,7 @@ def parse_spec(text: str) -> Spec | None:
 def satisfies(version: str, specifier: str) -> bool | None:
     """Whether an installed version, even a pre-release, fits. None if either is not valid."""
     if "||" in specifier:
-        answers = [satisfies(version, each) for each in specifier.split("||")]
+        answers = [satisfies(version, choice) for choice in specifier.split("||")]
         return None if None in answers else any(answers)
     if not specifier:
         return True
@@ -91,7 +91,9 @@ def can_be_met(*specifiers: str) -> bool:
     for numbers in filter(None, map(version_numbers, bounds)):
         just_above, next_up = (*numbers, 0, 0, 0, 1), (*numbers[:-1], numbers[-1] + 1)
         candidates |= {dotted(numbers), dotted(just_above), dotted(next_up)}
-    return any(all(satisfies(version, each) for each in specifiers) for version in candidates)
+    return any(
+        all(satisfies(version, specifier) for specifier in specifiers) for version in candidates
+    )
 
 
 def marker_holds(marker: str, environment: Mapping[str, str], extra: str = "") -> bool:

@@ -81,8 +81,8 @@ class Device:
         # Windows lists every window's process as both: the later kind wins.
         for kind in ("Compute", "MPSCompute", "Graphics"):
             lists = (self.get(kind + name) for name in process_lists)
-            for each in next((listed for listed in lists if listed is not None), ()):
-                found[each.pid] = (each.pid, each.usedGpuMemory, kind.lower())
+            for process in next((listed for listed in lists if listed is not None), ()):
+                found[process.pid] = (process.pid, process.usedGpuMemory, kind.lower())
         return list(found.values())
 
     def health(self) -> "Dict[str, Any]":

@@ -24,7 +24,7 @@ def gpus() -> Any:
 
 def passes(function: Any, device: Any, *inputs: Any) -> Any:
     jt.flags.use_cuda = 1 if device else 0
-    tensors = [jt.float32(each) for each in inputs]
+    tensors = [jt.float32(values) for values in inputs]
     output = function(*tensors)
     yield output.numpy().ravel().tolist()
     gradients = jt.grad((output * output).sum(), tensors)

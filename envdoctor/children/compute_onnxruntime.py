@@ -41,7 +41,7 @@ def model(operator: bytes, inputs: "list[bytes]", attribute: bytes) -> bytes:
 
 
 def forward(operator: bytes, device: Any, *inputs: Any, attribute: bytes = b"") -> Any:
-    feed = {"x{}".format(i): numpy.array(each, "float32") for i, each in enumerate(inputs)}
+    feed = {"x{}".format(i): numpy.array(values, "float32") for i, values in enumerate(inputs)}
     encoded = model(operator, [name.encode() for name in feed], attribute)
     session = onnxruntime.InferenceSession(encoded, providers=[device or "CPUExecutionProvider"])
     if device and CUDA not in session.get_providers():

@@ -18,7 +18,7 @@ def gpus() -> Any:
 
 def passes(function: Any, device: Any, *inputs: Any) -> Any:
     paddle.set_device(device or "cpu")
-    tensors = [paddle.to_tensor(each, "float32", stop_gradient=False) for each in inputs]
+    tensors = [paddle.to_tensor(values, "float32", stop_gradient=False) for values in inputs]
     output = function(*tensors)
     yield output.numpy().ravel().tolist()
     (output * output).sum().backward()

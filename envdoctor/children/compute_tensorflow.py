@@ -15,12 +15,14 @@ if not tf.executing_eagerly():
 def gpus() -> Any:
     from tensorflow.python.client import device_lib
 
-    return [each.name for each in device_lib.list_local_devices() if each.device_type == "GPU"]
+    return [
+        device.name for device in device_lib.list_local_devices() if device.device_type == "GPU"
+    ]
 
 
 def passes(function: Any, device: Any, *inputs: Any) -> Any:
     with tf.device(device or "/cpu:0"):
-        tensors = [tf.constant(each) for each in inputs]
+        tensors = [tf.constant(values) for values in inputs]
         with tf.GradientTape() as tape:
             tape.watch(tensors)
             output = function(*tensors)
@@ -45,7 +47,7 @@ def recurrent(kind: str, device: Any, data: Any) -> Any:
     with tf.device(device or "/cpu:0"):
         layer = getattr(tf.keras.layers, kind)(8, return_sequences=True)
         layer.build((2, 5, 4))
-        layer.set_weights([numpy.array(data(*each.shape)) for each in layer.get_weights()])
+        layer.set_weights([numpy.array(data(*weights.shape)) for weights in layer.get_weights()])
     yield from passes(layer, device, data(2, 5, 4))
 
 

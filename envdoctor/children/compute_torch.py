@@ -11,7 +11,9 @@ def gpus() -> Any:
 
 
 def passes(function: Any, device: Any, *inputs: Any) -> Any:
-    tensors = [torch.tensor(each, device=device or "cpu", requires_grad=True) for each in inputs]
+    tensors = [
+        torch.tensor(values, device=device or "cpu", requires_grad=True) for values in inputs
+    ]
     output = function(*tensors)
     yield output.reshape(-1).tolist()
     (output * output).sum().backward()

@@ -62,7 +62,7 @@ def describe(failure: BaseException) -> "dict[str, object]":
         if cause is None:
             break
         chain.append(cause)
-    texts = ["{}: {}".format(type(each).__name__, each)[:8000] for each in chain]
+    texts = ["{}: {}".format(type(error).__name__, error)[:8000] for error in chain]
     files = []
     frame = failure.__traceback__
     while frame:

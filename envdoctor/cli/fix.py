@@ -22,10 +22,10 @@ from envdoctor.output.console import Console
 from envdoctor.output.formats import write_json
 from envdoctor.repair.executor import Executor
 from envdoctor.repair.failures import CannotRepair
-from envdoctor.repair.offers import Terms
+from envdoctor.repair.offers import FixOptions
 from envdoctor.repair.session import Session
 from envdoctor.repair.undo import undo
-from envdoctor.repair.write_policy import Territory, territory_of
+from envdoctor.repair.write_policy import WritePolicy, write_policy_for
 
 _METADATA = "packages.metadata"
 # Enough to learn where the target lives. Whether it hangs is for the checks to find out.
@@ -72,13 +72,13 @@ def command(
         settings = _metadata_only(settings, named, skipped=settings.skip if skip else ())
     console = Console(sys.stderr if as_json else sys.stdout)
     terminal = output.Terminal(console, yes=yes, dry_run=dry_run)
-    territory = _locate(settings)
+    policy = _locate(settings)
     try:
-        with Executor(territory, settings, terminal.say) as executor:
+        with Executor(policy, settings, terminal.say) as executor:
             if undoing:
                 return _undo(executor, console, dry_run, as_json)
-            terms = Terms(territory, egg_info, named)
-            return _repair(settings, terms, executor, terminal, console, dry_run, as_json)
+            fix_options = FixOptions(policy, egg_info, named)
+            return _repair(settings, fix_options, executor, terminal, console, dry_run, as_json)
     except CannotRepair as trouble:
         Console(sys.stderr).line(f"envdoctor: {redact(str(trouble))}")
         return 1
@@ -86,24 +86,24 @@ def command(
 
 def _repair(
     settings: Settings,
-    terms: Terms,
+    fix_options: FixOptions,
     executor: Executor,
     terminal: output.Terminal,
     console: Console,
     dry_run: bool,
     as_json: bool,
 ) -> int:
-    session = Session(lambda: examine_with_progress(settings), terms, executor, terminal)
+    session = Session(lambda: examine_with_progress(settings), fix_options, executor, terminal)
     outcome = session.preview() if dry_run else session.repair()
-    metadata = outcome.report.checks[0] if terms.lossless_only else None
+    metadata = outcome.report.checks[0] if fix_options.lossless_only else None
     if metadata and metadata.status in ("unknown", "skipped") and not outcome.applied:
         raise CannotRepair(f"the metadata was not examined: {metadata.summary}")
     journal = executor.run.folder if executor.run and executor.changed else None
-    output.print_outcome(outcome, terms, console, dry_run=dry_run)
+    output.print_outcome(outcome, fix_options, console, dry_run=dry_run)
     if journal:
         output.print_undo_hint(journal, find_own_command(settings)("fix", "--undo"), console)
     if as_json:
-        write_json(output.outcome_to_json(outcome, terms, journal), sys.stdout)
+        write_json(output.outcome_to_json(outcome, fix_options, journal), sys.stdout)
     return int(bool(outcome.undone or outcome.unconfirmed))
 
 
@@ -124,7 +124,7 @@ def _metadata_only(
     return settings._replace(only=(_METADATA,), skip=skipped)
 
 
-def _locate(settings: Settings) -> Territory:
+def _locate(settings: Settings) -> WritePolicy:
     target = find_target(settings)
     deadline = time.monotonic() + min(settings.timeout, _SECONDS_TO_LOCATE)
     children = Children(deadline, settings.variables)
@@ -136,6 +136,6 @@ def _locate(settings: Settings) -> Territory:
     finally:
         children.end_all()
     try:
-        return territory_of(settings, target, find_site(target, startup))
+        return write_policy_for(settings, target, find_site(target, startup))
     except NotApplicable:
-        return territory_of(settings, target, None)
+        return write_policy_for(settings, target, None)

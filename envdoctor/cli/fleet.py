@@ -12,7 +12,7 @@ from envdoctor.cli.examining import ending_children_on_signals
 from envdoctor.cli.streams import stdout_kept_clean
 from envdoctor.engine.config import Options
 from envdoctor.facts.python.target import users_variables
-from envdoctor.fleet.node_request import errand_for
+from envdoctor.fleet.node_request import node_request_for
 from envdoctor.fleet.saving import prepare_folder, save_reports
 from envdoctor.fleet.summary import summarise
 from envdoctor.output.console import Console
@@ -80,19 +80,21 @@ def command(
     if "" in (partition, nodelist):  # an unset shell variable must not mean the whole cluster
         raise UsageError("--partition and --nodelist cannot be empty")
     given = Options(path, python, only, skip, ignore, strict, deep, gpus, gpu_memory, timeout)
-    errand = errand_for(given, program, context.obj)
+    node_request = node_request_for(given, program, context.obj)
     folder = None if save is None else prepare_folder(save)
     progress = FleetProgress()
     with stdout_kept_clean(), ending_children_on_signals(), progress:
         if ray is not None:
             from envdoctor.fleet.ray_cluster import check_on_ray
 
-            nodes = check_on_ray(ray, errand, progress.update)
+            nodes = check_on_ray(ray, node_request, progress.update)
         else:
             from envdoctor.fleet.slurm import SlurmRequest, check_on_slurm
 
             request = SlurmRequest(partition, nodelist, gpus, srun_arg or ())
-            nodes = check_on_slurm(request, errand, users_variables(os.environ), progress.update)
+            nodes = check_on_slurm(
+                request, node_request, users_variables(os.environ), progress.update
+            )
     summary = summarise(nodes)
     if all(node.state == "refused" for node in nodes):
         raise UsageError(f"every node refused: {nodes[0].reason}")

@@ -57,7 +57,7 @@ def _line(report: Report) -> str:
     if not report.failed:
         ran = sum(check.status in ("ok", "warning") for check in report.checks)
         return "; ".join(filter(None, [f"healthy: {count(ran, 'check')} passed", unanswered]))
-    failing = [each for each in report.findings if each.severity == report.status]
+    failing = [finding for finding in report.findings if finding.severity == report.status]
     if not failing:
         return f"unhealthy: {unanswered}"
     more = f" (and {len(failing) - 1} more: run `envdoctor check`)" if failing[1:] else ""

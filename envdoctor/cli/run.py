@@ -62,8 +62,8 @@ def command(
     waits = patience is not None and settings.gpus != 0
     if waits and launch.picks_gpus:
         raise UsageError(f"--wait chooses the GPUs, and {launch.picks_gpus} would override that")
-    if launch.switcher and not python:
-        say(f"`{launch.switcher}` chooses its own Python, so only the machine is checked")
+    if launch.env_wrapper and not python:
+        say(f"`{launch.env_wrapper}` chooses its own Python, so only the machine is checked")
 
     # The deadline counts from here, since `uv run` may just have spent minutes installing.
     report = examine_with_progress(_apart_from_shortage(settings) if waits else settings)
@@ -91,9 +91,9 @@ def _apart_from_shortage(settings: Settings) -> Settings:
 
 
 def _wait(settings: Settings, patience: float) -> "Allotment | None":
-    from envdoctor.jobs.waiting import Need, NoGpus, wait_for_gpus
+    from envdoctor.jobs.waiting import GpuRequest, NoGpus, wait_for_gpus
 
-    need = Need(settings.gpus or settings.local_ranks or 1, settings.gpu_memory)
+    need = GpuRequest(settings.gpus or settings.local_ranks or 1, settings.gpu_memory)
     notice = WaitingNotice(str(need))
     try:
         with ending_children_on_signals(), notice:

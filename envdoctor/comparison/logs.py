@@ -23,7 +23,9 @@ def documents_in(text: str) -> list[tuple[str, Any]]:
         try:
             return [("", json.loads(text))]
         except (ValueError, RecursionError):
-            found = [(name, each) for name, log in _by_writer(text) for each in _documents(log)]
+            found = [
+                (name, document) for name, log in _by_writer(text) for document in _documents(log)
+            ]
     if not found:
         trouble = "is not a report of `envdoctor check --json`" if text.strip() else "is empty"
         raise NotAReport(trouble)

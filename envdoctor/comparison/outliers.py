@@ -43,7 +43,7 @@ def group_reports(reports: Sequence[Named], leave_out: Collection[str] = ()) -> 
     usual = _usual_traits(kinds)
     messages = _messages(kinds)
     groups = [
-        Group(tuple(each.name for each in kind.members), _differences(kind, usual, messages))
+        Group(tuple(member.name for member in kind.members), _differences(kind, usual, messages))
         for kind in kinds
     ]
     return sorted(groups, key=lambda group: (not group.differences, len(group.names)))
@@ -87,26 +87,38 @@ def _usual_traits(kinds: list[_Alike]) -> Traits:
 def _messages(kinds: list[_Alike]) -> dict[str, str]:
     """For a finding that a group lacks, the words of one that has it."""
     reports = (kind.members[0].report for kind in reversed(kinds))
-    return {each.key: each.message for report in reports for each in lasting_faults(report)}
+    return {
+        finding.key: finding.message for report in reports for finding in lasting_faults(report)
+    }
 
 
 def _differences(kind: _Alike, usual: Traits, messages: dict[str, str]) -> tuple[Difference, ...]:
     report = kind.members[0].report
-    own = {each.key: each.message for each in report.findings}
+    own = {finding.key: finding.message for finding in report.findings}
     reasons = {check.id: check.summary for check in report.checks if check.status != "ok"}
     found = []
-    for each in _departures(kind.traits, usual):
-        if each.group == FINDINGS:
-            each = each._replace(message=own.get(each.name) or messages[each.name])
-        elif each.group == CHECKS:
-            each = each._replace(message=reasons.get(each.name, ""))
-        found.append(each)
-    said = " ".join(f"{each.name} {each.message}" for each in found if each.group == FINDINGS)
+    for departure in _departures(kind.traits, usual):
+        if departure.group == FINDINGS:
+            departure = departure._replace(
+                message=own.get(departure.name) or messages[departure.name]
+            )
+        elif departure.group == CHECKS:
+            departure = departure._replace(message=reasons.get(departure.name, ""))
+        found.append(departure)
+    said = " ".join(
+        f"{departure.name} {departure.message}"
+        for departure in found
+        if departure.group == FINDINGS
+    )
     suspects = set(map(canonical_name, re.findall(r"\w+(?:[.-]\w+)*", said)))
     return tuple(
         sorted(
             found,
-            key=lambda each: -likelihood(each.group, each.name, each.usual, each.value, suspects),
+            key=lambda departure: (
+                -likelihood(
+                    departure.group, departure.name, departure.usual, departure.value, suspects
+                )
+            ),
         )
     )
 

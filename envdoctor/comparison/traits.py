@@ -20,7 +20,9 @@ def traits_of(report: Report) -> Traits:
     python = {"version": report.version, "executable": report.python}
     recorded = traits.get("python", {})
     traits["python"] = {**{name: value for name, value in python.items() if value}, **recorded}
-    traits[FINDINGS] = {each.key: each.severity for each in reversed(lasting_faults(report))}
+    traits[FINDINGS] = {
+        finding.key: finding.severity for finding in reversed(lasting_faults(report))
+    }
     explained = {finding.check for finding in report.faults}
     traits[CHECKS] = {
         check.id: "answered" if check.status == "ok" or check.id in explained else check.status

@@ -29,7 +29,9 @@ def assemble(
     found = [result._replace(check=id_) for id_, result in results if isinstance(result, Finding)]
     causes, owners = _without_symptoms(found)
     findings = [_as_requested(finding, settings) for finding in causes]
-    findings.sort(key=lambda each: (SEVERITIES.index(each.severity), cure_order(each.check)))
+    findings.sort(
+        key=lambda finding: (SEVERITIES.index(finding.severity), cure_order(finding.check))
+    )
     facts: dict[str, dict[str, str]] = {}
     for _, result in results:
         if isinstance(result, Recorded):
@@ -63,7 +65,9 @@ def _without_symptoms(findings: list[Finding]) -> tuple[list[Finding], dict[str,
     for index in sorted(kept, key=lambda index: -cure_order(findings[index].check)):
         symptom = kept[index]
         # `missing:*` explains every `missing:NAME`.
-        effects = [e for each in symptom.symptom_of for e in (each, each.partition(":")[0] + ":*")]
+        effects = [
+            e for effect in symptom.symptom_of for e in (effect, effect.partition(":")[0] + ":*")
+        ]
         candidates = (i for effect in effects for i in explainers.get(effect, ()))
         at = next((i for i in candidates if i in kept and kept[i].check != symptom.check), None)
         if at is None:

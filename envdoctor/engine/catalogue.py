@@ -53,7 +53,9 @@ def load_plugins(deadline: float) -> list[Check]:
         found, trouble = _outcome_of_loading(task, patience)
         fresh = [check for check in found if check not in checks]
         ids = [check.id for check in fresh]
-        if clashes := [each for each in ids if each in taken or ids.count(each) > 1]:
+        if clashes := [
+            check_id for check_id in ids if check_id in taken or ids.count(check_id) > 1
+        ]:
             fresh, trouble = [], f"uses the id {clashes[0]}, which another check has"
         checks += [_stand_in(f"{_NOT_LOADED}.{name}", trouble)] if trouble else fresh
         taken.update(check.id for check in fresh)

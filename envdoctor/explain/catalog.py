@@ -37,7 +37,7 @@ class Catalog:
         for keyword in self._by_keyword:
             self._keywords.add_word(keyword, keyword)
         self._keywords.make_automaton()
-        self._guesses = [each for each in self.signatures.values() if each.mentions]
+        self._guesses = [signature for signature in self.signatures.values() if signature.mentions]
 
     def keyword_starts(self, text: str) -> Iterator[int]:
         return (end + 1 - len(keyword) for end, keyword in self._keywords.iter(text))
@@ -67,10 +67,12 @@ class Catalog:
         fitting = [
             signature
             for signature in self._guesses
-            if any(each.is_in(words) for each in signature.mentions)
+            if any(mention.is_in(words) for mention in signature.mentions)
             and signature.applies_to(message)
         ]
-        best = [each for each in fitting if all(each.weight >= other.weight for other in fitting)]
+        best = [
+            demand for demand in fitting if all(demand.weight >= other.weight for other in fitting)
+        ]
         return best[0] if len({signature.topic for signature in best}) == 1 else None
 
     def _add_file(self, file: Path) -> None:

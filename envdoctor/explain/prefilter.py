@@ -23,7 +23,7 @@ _MEMORY = 4 * 1024 * 1024
 _COST_OF_AN_ENTRY = 100
 
 
-class Sieve:
+class Prefilter:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._dull: set[bytes] = set()
@@ -51,7 +51,7 @@ class Sieve:
         by_shape = defaultdict(list)
         for row in rows:
             by_shape[shapes[row]].append(row)
-        return sorted(each for item in by_shape.items() for each in self._sample(*item))
+        return sorted(sampled for item in by_shape.items() for sampled in self._sample(*item))
 
     def _sample(self, shape: bytes, rows: list[int]) -> Iterator[tuple[int, int]]:
         """Once a shape has been read often, its last row in a block stands for the others."""

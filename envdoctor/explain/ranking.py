@@ -17,10 +17,14 @@ _LINES_OF_ONE_MESSAGE = 12
 
 def conclude(scan: Scan) -> Explanation:
     seen = list(scan.sightings.values())
-    seen = [sighting for sighting in seen if not any(_restates(sighting, each) for each in seen)]
+    seen = [
+        sighting for sighting in seen if not any(_restates(sighting, earlier) for earlier in seen)
+    ]
     # The sort is stable, so among equals the earliest wins: the first rank, the inner error.
     ranked = sorted(seen, key=lambda sighting: _standing(sighting, seen))
-    found = tuple(replace(each.diagnosis, count=each.count, kind=each.kind) for each in ranked)
+    found = tuple(
+        replace(sighting.diagnosis, count=sighting.count, kind=sighting.kind) for sighting in ranked
+    )
     unexplained = None if _run_went_on(scan.aftermath) else scan.unexplained
     if not found or found[0].kind is Kind.HARMLESS:
         unexplained = unexplained or scan.wrapper

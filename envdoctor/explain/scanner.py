@@ -9,8 +9,8 @@ from envdoctor.explain.blocks import Block, read_blocks
 from envdoctor.explain.catalog import Catalog
 from envdoctor.explain.message import LONGEST_ROW, Message
 from envdoctor.explain.model import Diagnosis, Kind, Quote
-from envdoctor.explain.prefilter import Sieve
-from envdoctor.explain.readers import READERS, Reading, read_traceback
+from envdoctor.explain.prefilter import Prefilter
+from envdoctor.explain.readers import READERS, Interpretation, read_traceback
 from envdoctor.explain.signature import PLACEHOLDER, Signature
 
 _OVERLAP = 500
@@ -50,12 +50,12 @@ class Scan:
 
 
 def scan(logs: Iterable[tuple[str | None, BinaryIO]], catalog: Catalog) -> Scan:
-    result, sieve = Scan(problems=list(catalog.problems)), Sieve(catalog)
+    result, prefilter = Scan(problems=list(catalog.problems)), Prefilter(catalog)
     for file, log in logs:
         scanner = _Scanner(catalog, file, result)
         for block in read_blocks(log, result.problems):
             result.empty = result.empty and not block.body.strip()
-            for index, repeats in sieve.notable_rows(block.body):
+            for index, repeats in prefilter.notable_rows(block.body):
                 for message in _messages(block, block.first_row + index):
                     scanner.read(message, repeats)
     return result
@@ -85,17 +85,19 @@ class _Scanner:
         else:
             self._note_sighting(signature, reading, message, repeats)
 
-    def _recognise(self, message: Message) -> tuple[Signature | None, Reading]:
+    def _recognise(self, message: Message) -> tuple[Signature | None, Interpretation]:
         signatures = self._catalog.signatures
         if message.exception and (reading := read_traceback(message)):
             return signatures.get(reading.signature or ""), reading
         for signature, pattern in self._catalog.matches(message):
             values = pattern.values(message.searchable)
-            reading = READERS[signature.reader](message, values) if signature.reader else Reading()
+            reading = (
+                READERS[signature.reader](message, values) if signature.reader else Interpretation()
+            )
             if reading is not None:
                 reading = replace(reading, values={**values, **reading.values})
                 return signatures.get(reading.signature or "", signature), reading
-        return self._catalog.guess(message), Reading()
+        return self._catalog.guess(message), Interpretation()
 
     def _note_unexplained(self, message: Message, exception: str) -> None:
         self.result.unexplained = self._quote(message, exception)
@@ -103,7 +105,7 @@ class _Scanner:
         self._unexplained_until = message.last_line
 
     def _note_sighting(
-        self, signature: Signature, reading: Reading, message: Message, repeats: int
+        self, signature: Signature, reading: Interpretation, message: Message, repeats: int
     ) -> None:
         result, quote = self.result, self._quote(message, message.first_line)
         if signature.id not in result.sightings:
@@ -127,7 +129,9 @@ class _Scanner:
         return Quote(message.line, text[:_LONGEST_QUOTE], self._file)
 
 
-def _diagnosis(signature: Signature, reading: Reading, message: Message, quote: Quote) -> Diagnosis:
+def _diagnosis(
+    signature: Signature, reading: Interpretation, message: Message, quote: Quote
+) -> Diagnosis:
     frames = () if signature.kind in (Kind.WARNING, Kind.HARMLESS) else message.frames
     own = [frame for frame in frames if not frame.in_library and frame.path != "<string>"]
     return Diagnosis(

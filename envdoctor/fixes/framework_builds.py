@@ -13,7 +13,7 @@ TORCH_INDEX = "https://download.pytorch.org/whl/"
 COMPANIONS = ("torchvision", "torchaudio")
 
 
-class Offer(NamedTuple):
+class AvailableBuild(NamedTuple):
     version: str
     cuda: Version
     cudnn: Version
@@ -24,7 +24,9 @@ class Offer(NamedTuple):
     """It brings none of NVIDIA's libraries."""
 
 
-def offers_for(build: Build, machine: Machine, companions: Mapping[str, str]) -> list[Offer]:
+def offers_for(
+    build: Build, machine: Machine, companions: Mapping[str, str]
+) -> list[AvailableBuild]:
     """Best first. `companions` has the versions of those of COMPANIONS that are installed."""
     if build.module == "torch":
         offers = list(_torch_offers(build, machine, companions))
@@ -34,7 +36,7 @@ def offers_for(build: Build, machine: Machine, companions: Mapping[str, str]) ->
     return sorted(fitting, key=lambda offer: _rank(offer, build.release, machine), reverse=True)
 
 
-def fits(offer: Offer, machine: Machine) -> bool:
+def fits(offer: AvailableBuild, machine: Machine) -> bool:
     kernels = {
         compatibility.kernels_for(c, offer.archs, offer.cuda, machine) for c in machine.capabilities
     }
@@ -59,7 +61,7 @@ def usual_archs(build: Build, machine: Machine) -> tuple[str, ...]:
     return ()
 
 
-def _rank(offer: Offer, installed: Version, machine: Machine) -> tuple[object, ...]:
+def _rank(offer: AvailableBuild, installed: Version, machine: Machine) -> tuple[object, ...]:
     """The installed release or the nearest, then a CUDA that the driver supports in full."""
     release = version_numbers(offer.version)
     newer = release > installed
@@ -77,7 +79,9 @@ def _rank(offer: Offer, installed: Version, machine: Machine) -> tuple[object, .
     )
 
 
-def _torch_offers(build: Build, machine: Machine, installed: Mapping[str, str]) -> Iterator[Offer]:
+def _torch_offers(
+    build: Build, machine: Machine, installed: Mapping[str, str]
+) -> Iterator[AvailableBuild]:
     for row in _table()["torch_releases"]:
         release = version_numbers(row["torch"])
         versions = {name: row[name] for name in ("torch", *installed)}
@@ -90,26 +94,28 @@ def _torch_offers(build: Build, machine: Machine, installed: Mapping[str, str]) 
             versions = {"torch": dotted(build.release), **installed}
         elif not _covers(row["python"], machine.python):
             continue
-        for index in (each for each in _indexes(release) if each.get("offered", True)):
+        for index in (
+            candidate for candidate in _indexes(release) if candidate.get("offered", True)
+        ):
             cuda, archs = version_numbers(index["cuda"]), _archs(index.get(machine.processor, ""))
             tag = "cu" + index["cuda"].replace(".", "")
             # Elsewhere the companions' wheels have no local version.
             tagged = versions if machine.processor == "x86_64" else ("torch",)
             if archs:
                 pins = _pins(versions, tagged, f"+{tag}")
-                yield Offer(versions["torch"], cuda, (), archs, pins, TORCH_INDEX + tag)
+                yield AvailableBuild(versions["torch"], cuda, (), archs, pins, TORCH_INDEX + tag)
             on_pypi = (machine.system, machine.processor) == ("linux", "x86_64")
             if on_pypi and row.get("pypi") == index["cuda"]:
                 # `===`, since 2.1.0+cpu satisfies ==2.1.0.
                 pins = tuple(f"{name}==={version}" for name, version in versions.items())
-                yield Offer(versions["torch"], cuda, (), archs, pins)
+                yield AvailableBuild(versions["torch"], cuda, (), archs, pins)
 
 
 def _pins(versions: Mapping[str, str], tagged: Collection[str], tag: str) -> tuple[str, ...]:
     return tuple(f"{name}=={v}{tag if name in tagged else ''}" for name, v in versions.items())
 
 
-def _other_offers(build: Build, machine: Machine) -> Iterator[Offer]:
+def _other_offers(build: Build, machine: Machine) -> Iterator[AvailableBuild]:
     for row in _table().get(build.module, ()):
         if not all(
             row.get(need) for need in {machine.system, machine.processor} - {"linux", "x86_64"}
@@ -123,7 +129,9 @@ def _other_offers(build: Build, machine: Machine) -> Iterator[Offer]:
         limit = [] if row.get("pins_cudnn") else compatibility.cudnn_limit(cudnn, machine)
         requirements = (row["install"].format(version), *limit)
         archs = _archs(row.get("archs", ""))
-        yield Offer(version, cuda, cudnn, archs, requirements, row.get("index", ""), "bare" in row)
+        yield AvailableBuild(
+            version, cuda, cudnn, archs, requirements, row.get("index", ""), "bare" in row
+        )
 
 
 def _table() -> dict[str, Any]:

@@ -3,12 +3,12 @@
 from envdoctor.base.text import dotted, version_numbers
 from envdoctor.facts.cuda import compatibility
 from envdoctor.facts.cuda.libdevice import lacks_libdevice, supply_libdevice
-from envdoctor.facts.cuda.libraries import Library
+from envdoctor.facts.cuda.libraries import NeededLibrary
 from envdoctor.facts.cuda.library_names import ALWAYS_SUFFIXED, file_names
-from envdoctor.facts.cuda.workload import Job
+from envdoctor.facts.cuda.workload import GpuWorkload
 from envdoctor.facts.frameworks.model import Build
 from envdoctor.fixes import cuda_libraries
-from envdoctor.fixes.framework_builds import COMPANIONS, Offer, offers_for
+from envdoctor.fixes.framework_builds import COMPANIONS, AvailableBuild, offers_for
 from envdoctor.model.findings import Fix
 
 # Older releases break under NumPy 2, and their metadata does not always keep pip from it.
@@ -21,9 +21,9 @@ _OPENS = {
 }
 
 
-def replacements(build: Build, job: Job, driver: str) -> list[Fix]:
+def replacements(build: Build, job: GpuWorkload, driver: str) -> list[Fix]:
     installed = (job.packages.get(name) for name in COMPANIONS)
-    companions = {each.name: dotted(each.release) for each in installed if each}
+    companions = {package.name: dotted(package.release) for package in installed if package}
     offers = [o for o in offers_for(build, job.machine, companions) if _is_a_change(o, build)]
     if offers and offers[0].bare:
         fixes = _with_libraries(offers[0], build, job)
@@ -40,14 +40,14 @@ def replacements(build: Build, job: Job, driver: str) -> list[Fix]:
     return fixes or [_no_build_fits(build, job)]
 
 
-def _is_a_change(offer: Offer, build: Build) -> bool:
+def _is_a_change(offer: AvailableBuild, build: Build) -> bool:
     same_release = version_numbers(offer.version) == build.release
     if build.module == "torch" and not offer.index_url:
         return not same_release or "+" in build.version  # pip would find it already installed
     return not same_release or offer.cuda[: len(build.cuda)] != build.cuda or not build.cuda
 
 
-def _no_build_fits(build: Build, job: Job) -> Fix:
+def _no_build_fits(build: Build, job: GpuWorkload) -> Fix:
     machine = job.machine
     newest = max(map(version_numbers, compatibility.cuda_table()["drivers"]))
     for offer in offers_for(build, machine._replace(driver="999", cuda=newest), {}):
@@ -60,7 +60,7 @@ def _no_build_fits(build: Build, job: Job) -> Fix:
     )
 
 
-def _installing(offer: Offer, build: Build, job: Job, remark: str = "") -> Fix:
+def _installing(offer: AvailableBuild, build: Build, job: GpuWorkload, remark: str = "") -> Fix:
     source = " from PyPI" if build.module == "torch" and not offer.index_url else ""
     description = f"Install {build.title} {offer.version} for CUDA {dotted(offer.cuda)}{source}"
     description += remark
@@ -81,7 +81,7 @@ def _installing(offer: Offer, build: Build, job: Job, remark: str = "") -> Fix:
     return fix._replace(replaces_framework=True)
 
 
-def _with_libraries(offer: Offer, build: Build, job: Job) -> list[Fix]:
+def _with_libraries(offer: AvailableBuild, build: Build, job: GpuWorkload) -> list[Fix]:
     """For a build that brings none. `envdoctor fix` sets no variable, so it takes the second."""
     new = build._replace(
         distribution=build.distribution._replace(version=offer.version, installer="pip"),
@@ -89,7 +89,9 @@ def _with_libraries(offer: Offer, build: Build, job: Job) -> list[Fix]:
         cudnn=offer.cudnn,
         requires=(),
     )
-    libraries = [Library(stem, _name(stem, new, job), ()) for stem in _OPENS.get(build.module, ())]
+    libraries = [
+        NeededLibrary(stem, _name(stem, new, job), ()) for stem in _OPENS.get(build.module, ())
+    ]
     can_add = libraries and not job.installer.externally_managed
     supplies = cuda_libraries.install(libraries, new, job) if can_add else []
     if not supplies or not supplies[0].command or _would_mix_wheels(offer, build, job):
@@ -102,25 +104,25 @@ def _with_libraries(offer: Offer, build: Build, job: Job) -> list[Fix]:
     return [whole, _installing(offer, build, job, " without them")]
 
 
-def _name(stem: str, build: Build, job: Job) -> str:
+def _name(stem: str, build: Build, job: GpuWorkload) -> str:
     if build.module == "paddle" and stem != "cudart":
         return f"lib{stem}.so"
     return file_names(stem, build.cuda, build.cudnn, job.machine.system)[0]
 
 
-def _would_mix_wheels(offer: Offer, build: Build, job: Job) -> bool:
+def _would_mix_wheels(offer: AvailableBuild, build: Build, job: GpuWorkload) -> bool:
     """Another framework's libraries must be neither overwritten nor hidden."""
     leaving = _in_the_way(offer, build, job)
     wheels = (p.name for p in job.packages if p.name.startswith("nvidia-") and "-cu1" in p.name)
-    return any(each is not build for each in job.frameworks.cuda_builds) or any(
+    return any(other is not build for other in job.frameworks.cuda_builds) or any(
         name not in leaving and not name.endswith(f"-cu{offer.cuda[0]}") for name in wheels
     )
 
 
-def _in_the_way(offer: Offer, build: Build, job: Job) -> list[str]:
+def _in_the_way(offer: AvailableBuild, build: Build, job: GpuWorkload) -> list[str]:
     """Projects whose files the new build would overwrite, or that would win over it."""
     new, major = cuda_libraries.project_of(offer.requirements[0]), offer.cuda[0]
-    owners = [each.name for each in (build.distribution, *build.rivals)]
+    owners = [rival.name for rival in (build.distribution, *build.rivals)]
     same_version = build.module == "paddle" and version_numbers(offer.version) == build.release
     names = (
         []

@@ -29,7 +29,7 @@ class Choice(NamedTuple):
         return [Fix(f"Run on {labels}{proviso}", self.command)] if self.gpus else []
 
     def avoiding(self, gpu: Gpu, visible: VisibleGpus) -> list[Fix]:
-        chosen = any(each.number == gpu.number for each in self.gpus)
+        chosen = any(picked.number == gpu.number for picked in self.gpus)
         return self.fixes() if visible.includes(gpu) and not chosen else []
 
 

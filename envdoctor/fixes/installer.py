@@ -11,11 +11,11 @@ from typing import NamedTuple
 from envdoctor.base import shell
 from envdoctor.base.errors import NotApplicable
 from envdoctor.facts.host.system import System
-from envdoctor.facts.packages.installed import Distribution
 from envdoctor.facts.python.interpreter import Interpreter, Startup
 from envdoctor.facts.python.site import Site
 from envdoctor.facts.python.target import Target, find_conda, find_program
 from envdoctor.model.declarations import probe
+from envdoctor.model.distribution import Distribution
 from envdoctor.model.findings import Fix
 from envdoctor.model.repairs import MoveAside, RunInstaller, Step
 from envdoctor.model.settings import Settings

@@ -8,7 +8,7 @@ from envdoctor.base import shell
 from envdoctor.base.text import listed
 from envdoctor.facts.frameworks.installed import is_framework
 from envdoctor.facts.packages.inventory import Inventory
-from envdoctor.facts.packages.requirements import Demand, Demands
+from envdoctor.facts.packages.requirements import Requirement, Requirements
 from envdoctor.facts.project.model import Project, ProjectRequirement
 from envdoctor.fixes.installer import Installer
 from envdoctor.fixes.resolver import Plan, Resolver
@@ -24,18 +24,18 @@ class Fixer:
         self,
         settings: Settings,
         project: Project,
-        demands: Demands,
+        requirements: Requirements,
         inventory: Inventory,
         installer: Installer,
     ) -> None:
-        self._settings, self._project, self._unmet = settings, project, demands.unmet()
-        self._demands, self._inventory, self._installer = demands, inventory, installer
+        self._settings, self._project, self._unmet = settings, project, requirements.unmet()
+        self._requirements, self._inventory, self._installer = requirements, inventory, installer
         self._required = [
             name
             for name, (first, *_) in self._unmet.items()
-            if first.line and first.weight != "note" and not inventory.twin(name)
+            if first.line and first.severity != "note" and not inventory.twin(name)
         ]
-        self._resolver = Resolver(demands, inventory)
+        self._resolver = Resolver(requirements, inventory)
         self._plan = functools.cache(self._resolver.plan)
         self._for_all_from = functools.cache(self._all_from_file)
         self._for_all_missing = functools.cache(self._all_missing_for)
@@ -44,7 +44,7 @@ class Fixer:
         first, twin = self._unmet[name][0], self._inventory.twin(name)
         if name == "python":
             return self._for_python(first)
-        if first.weight == "note" and (twin or first.package or self._is_settled(name)):
+        if first.severity == "note" and (twin or first.package or self._is_settled(name)):
             return []
         if advice := self._needs_editing(name):
             return [Fix(advice)]
@@ -56,16 +56,16 @@ class Fixer:
             return self._keeping_framework(name)
         if tied := self._tied_to_framework(name):
             return [self._for(tied)]
-        if first.line and first.weight != "note" and self._joins_others(name):
+        if first.line and first.severity != "note" and self._joins_others(name):
             return [self._for_all_from(first.line.root, self._by_conda(name) is not None)]
         if requirer := self._missing_for(name):
             return [self._for_all_missing(requirer)]
         return [self._for([name])]
 
-    def _for_python(self, first: Demand) -> list[Fix]:
+    def _for_python(self, first: Requirement) -> list[Fix]:
         if first.line:
             return [Fix(f"Make the environment with Python {first.spec.specifier}")]
-        if first.weight == "note":
+        if first.severity == "note":
             return []
         return [self._carry_out([self._plan("python", keep_version=True)])]
 
@@ -119,7 +119,7 @@ class Fixer:
     def _missing_for(self, name: str) -> str | None:
         """The installed package that lacks it, if one command can bring it with the others."""
         first = self._unmet[name][0]
-        missing = first.weight != "note" and self._inventory.version(name) is None
+        missing = first.severity != "note" and self._inventory.version(name) is None
         requirer = first.package.name if first.package else None
         return requirer if missing and self._joins_others(name) else None
 
@@ -151,7 +151,7 @@ class Fixer:
     def _index_options(self, root: Path) -> tuple[str, ...] | None:
         """None if they may hold a secret."""
         options = self._project.index_options.get(root, ())
-        urls = [f"{each}/" for each in options if "://" in each or "${" in each]
+        urls = [f"{option}/" for option in options if "://" in option or "${" in option]
         has_token = any(re.search(r"/[\w-]{16,}/", url) for url in urls)  # some hosts put it there
         return options if all(map(_is_public_url, urls)) and not has_token else None
 
@@ -200,12 +200,12 @@ class Fixer:
         names = {plan.wanted.name for plan in plans}
         specs = [f"{self._by_conda(p.wanted.name)}{p.wanted.specifier}" for p in plans]
         pins = [
-            f"{owner}=={each.version.partition('+')[0]}"
-            for each in self._inventory.packages
-            if is_framework(each.name) and each.name not in names
-            if (owner := self._inventory.conda_owner(each))
+            f"{owner}=={package.version.partition('+')[0]}"
+            for package in self._inventory.packages
+            if is_framework(package.name) and package.name not in names
+            if (owner := self._inventory.conda_owner(package))
         ]
-        files = [each for each in self._project.conda_files if line and each.file == line.root]
+        files = [file for file in self._project.conda_files if line and file.file == line.root]
         named = [
             name for each in files for name in each.channels if re.fullmatch(r"\w[\w/.-]*", name)
         ]
@@ -223,7 +223,11 @@ class Fixer:
 
     def _is_settled(self, name: str) -> bool:
         """A mere note does not move a framework, or what a main requirement has a say in."""
-        binding = (each for each in self._demands.on[name] if each.weight != "note")
+        binding = (
+            requirement
+            for requirement in self._requirements.on[name]
+            if requirement.severity != "note"
+        )
         return self._is_framework(name) or any(each.line for each in binding)
 
     def _is_framework(self, name: str) -> bool:

@@ -7,13 +7,13 @@ from envdoctor.base.errors import UsageError
 from envdoctor.engine.catalogue import all_checks, built_in_ids, require_known
 from envdoctor.engine.config import Options, resolve_settings
 from envdoctor.facts.python.target import find_program
-from envdoctor.fleet.nodes import Errand
+from envdoctor.fleet.nodes import NodeRequest
 
 # The rest is for the engine to start the check and bring its report back.
 _CHECKS_SHARE = 0.5
 
 
-def errand_for(options: Options, program: str | None, started: float) -> Errand:
+def node_request_for(options: Options, program: str | None, started: float) -> NodeRequest:
     """Raises UsageError for what every node would refuse. Paths need exist only on the nodes."""
     path = options.path if options.path and os.path.exists(options.path) else None
     settings = resolve_settings(options._replace(path=path, python=sys.executable))
@@ -25,7 +25,7 @@ def errand_for(options: Options, program: str | None, started: float) -> Errand:
     seconds = settings.timeout if options.timeout else settings.timeout / _CHECKS_SHARE
     flags = _flags(options._replace(timeout=f"{max(seconds * _CHECKS_SHARE, 0.001):.3f}"))
     programs = (program,) if program else _own_programs()
-    return Errand(programs, ("check", "--json", *flags), started + seconds, seconds)
+    return NodeRequest(programs, ("check", "--json", *flags), started + seconds, seconds)
 
 
 def _flags(options: Options) -> list[str]:

@@ -13,7 +13,7 @@ _BAD_USAGE = 2
 _LONGEST_REASON = 300
 
 
-class Errand(NamedTuple):
+class NodeRequest(NamedTuple):
     programs: tuple[str, ...]
     """Paths or names of envdoctor. A node runs the first that it has."""
     arguments: tuple[str, ...]

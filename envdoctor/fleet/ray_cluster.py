@@ -14,7 +14,7 @@ from envdoctor.base import shell
 from envdoctor.base.errors import UsageError
 from envdoctor.base.tasks import Task
 from envdoctor.fleet import ray_task
-from envdoctor.fleet.nodes import Errand, Node, last_line, node_from_output
+from envdoctor.fleet.nodes import Node, NodeRequest, last_line, node_from_output
 
 _TICK = 0.2
 _TIME_TO_CONNECT, _TIME_TO_LEAVE = 5.0, 3.0
@@ -25,7 +25,7 @@ _SEE_THE_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
 
 
 def check_on_ray(
-    address: str, errand: Errand, progress: Callable[[list[str], int], None]
+    address: str, node_request: NodeRequest, progress: Callable[[list[str], int], None]
 ) -> list[Node]:
     """`progress` is told which nodes are awaited, and how many there are in all."""
     endpoint = _endpoint(address)
@@ -34,22 +34,22 @@ def check_on_ray(
         _require_listening(address, endpoint)
     # Ray retries for minutes, so every call to it is made where nobody has to wait for it.
     connecting = Task(lambda: _connect(ray, address))
-    if not connecting.wait_until(errand.deadline):
-        raise UsageError(f"Ray at {address} did not answer within {errand.seconds:g} s")
+    if not connecting.wait_until(node_request.deadline):
+        raise UsageError(f"Ray at {address} did not answer within {node_request.seconds:g} s")
     if connecting.failure:
         said = str(connecting.failure).strip() or type(connecting.failure).__name__
         raise UsageError(f"cannot join Ray at {address}: {' '.join(said.split())[:600]}")
     members = named_nodes(connecting.result())
     done = {name: _dead(name, member) for name, member in members.items() if not member["Alive"]}
     try:
-        gathering = Task(lambda: _gather(ray, members, errand, done))
-        while not gathering.wait_until(min(errand.deadline, time.monotonic() + _TICK)):
-            if time.monotonic() >= errand.deadline:
+        gathering = Task(lambda: _gather(ray, members, node_request, done))
+        while not gathering.wait_until(min(node_request.deadline, time.monotonic() + _TICK)):
+            if time.monotonic() >= node_request.deadline:
                 break
             progress([name for name in members if name not in done], len(members))
         lost = f"Ray failed: {last_line(str(gathering.failure))}" if gathering.failure else ""
         return [
-            done.get(name) or (Node(name, "failed", lost) if lost else _hung(name, errand))
+            done.get(name) or (Node(name, "failed", lost) if lost else _hung(name, node_request))
             for name in members
         ]
     finally:
@@ -124,7 +124,7 @@ def _connect(ray: Any, address: str) -> list[dict[str, Any]]:
 
 
 def _gather(
-    ray: Any, members: dict[str, dict[str, Any]], errand: Errand, done: dict[str, Node]
+    ray: Any, members: dict[str, dict[str, Any]], node_request: NodeRequest, done: dict[str, Node]
 ) -> None:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -132,30 +132,34 @@ def _gather(
     task = ray.remote(num_cpus=0, max_retries=0, runtime_env={"env_vars": _SEE_THE_GPUS})(
         ray_task.check_this_node
     )
-    seconds = errand.deadline - time.monotonic()
-    arguments = list(errand.programs), list(errand.arguments), os.getcwd(), seconds
+    seconds = node_request.deadline - time.monotonic()
+    arguments = list(node_request.programs), list(node_request.arguments), os.getcwd(), seconds
     pending = {}
     for name in [name for name in members if name not in done]:
         pinned = NodeAffinitySchedulingStrategy(members[name]["NodeID"], soft=False)
         pending[task.options(scheduling_strategy=pinned).remote(*arguments)] = name
-    while pending and time.monotonic() < errand.deadline:
+    while pending and time.monotonic() < node_request.deadline:
         for result in ray.wait(list(pending), num_returns=len(pending), timeout=_TICK)[0]:
             name = pending.pop(result)
-            done[name] = _outcome(ray, name, result, errand)
+            done[name] = _outcome(ray, name, result, node_request)
 
 
-def _outcome(ray: Any, name: str, result: Any, errand: Errand) -> Node:
+def _outcome(ray: Any, name: str, result: Any, node_request: NodeRequest) -> Node:
     try:
         status, stdout, stderr = ray.get(result)
     except (ray.exceptions.NodeDiedError, ray.exceptions.TaskUnschedulableError):
         return Node(name, "down", "it died while it was being checked")
     except ray.exceptions.RayError as error:
         return Node(name, "failed", last_line(str(error)))
-    return _hung(name, errand) if status is None else node_from_output(name, status, stdout, stderr)
+    return (
+        _hung(name, node_request)
+        if status is None
+        else node_from_output(name, status, stdout, stderr)
+    )
 
 
-def _hung(name: str, errand: Errand) -> Node:
-    return Node(name, "hung", f"it gave no report within {errand.seconds:g} s")
+def _hung(name: str, node_request: NodeRequest) -> Node:
+    return Node(name, "hung", f"it gave no report within {node_request.seconds:g} s")
 
 
 def _dead(name: str, member: dict[str, Any]) -> Node:

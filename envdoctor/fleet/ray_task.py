@@ -14,7 +14,7 @@ def check_this_node(
 ) -> tuple[int | None, str, str]:
     """The exit status, which is None if the time ran out, then stdout and stderr."""
     search = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
-    program = next(filter(None, (shutil.which(each, path=search) for each in programs)), None)
+    program = next(filter(None, (shutil.which(program, path=search) for program in programs)), None)
     if program is None:
         return _NOT_FOUND, "", ""
     # Ray's tasks run in the worker's Python, whatever PATH says. A later --python wins.
@@ -30,5 +30,7 @@ def check_this_node(
         )
     except subprocess.TimeoutExpired:
         return None, "", ""
-    stdout, stderr = (each[-_KEPT:].decode(errors="replace") for each in (done.stdout, done.stderr))
+    stdout, stderr = (
+        output[-_KEPT:].decode(errors="replace") for output in (done.stdout, done.stderr)
+    )
     return done.returncode, stdout, stderr

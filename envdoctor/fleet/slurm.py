@@ -16,7 +16,7 @@ from envdoctor.base.errors import UsageError
 from envdoctor.base.files import text_or_empty
 from envdoctor.base.process import Children
 from envdoctor.facts.python.target import find_program
-from envdoctor.fleet.nodes import NOT_FOUND, Errand, Node, last_line, node_from_output
+from envdoctor.fleet.nodes import NOT_FOUND, Node, NodeRequest, last_line, node_from_output
 from envdoctor.fleet.slurm_nodes import SlurmNode, list_nodes
 
 _AT_ONCE = 256
@@ -49,7 +49,7 @@ class _Launched(NamedTuple):
 
 def check_on_slurm(
     request: SlurmRequest,
-    errand: Errand,
+    node_request: NodeRequest,
     variables: Mapping[str, str],
     progress: Callable[[list[str], int], None],
 ) -> list[Node]:
@@ -57,7 +57,7 @@ def check_on_slurm(
     if not find_program("srun", variables):
         raise UsageError("--slurm needs Slurm's srun, which is not on PATH")
     plain = {name: value for name, value in variables.items() if not name.startswith("SINFO_")}
-    children = Children(errand.deadline, plain)
+    children = Children(node_request.deadline, plain)
     try:
         nodes = list_nodes(children, variables, request.partition, request.nodelist)
     finally:
@@ -68,17 +68,22 @@ def check_on_slurm(
     # Output goes to files: a pipe or two for each of hundreds of nodes would exceed `ulimit -n`.
     with tempfile.TemporaryDirectory(prefix="envdoctor-", ignore_cleanup_errors=True) as scratch:
         try:
-            while (queue or running) and time.monotonic() < errand.deadline:
+            while (queue or running) and time.monotonic() < node_request.deadline:
                 if queue and len(running) < _AT_ONCE:
                     files = Path(scratch, str(len(queue)))
-                    running.append(_launch(queue.popleft(), request, errand, variables, files))
+                    running.append(
+                        _launch(queue.popleft(), request, node_request, variables, files)
+                    )
                 else:
                     time.sleep(_TICK)
-                for ended in [each for each in running if each.srun.poll() is not None]:
+                for ended in [launched for launched in running if launched.srun.poll() is not None]:
                     running.remove(ended)
                     done.append(_outcome(ended))
-                progress([each.node.name for each in running] + [n.name for n in queue], len(nodes))
-            done += [_overdue(each, errand) for each in running]
+                progress(
+                    [launched.node.name for launched in running] + [n.name for n in queue],
+                    len(nodes),
+                )
+            done += [_overdue(launched, node_request) for launched in running]
         finally:
             _cancel(running)
     return done + [
@@ -89,11 +94,16 @@ def check_on_slurm(
 def _launch(
     node: SlurmNode,
     request: SlurmRequest,
-    errand: Errand,
+    node_request: NodeRequest,
     variables: Mapping[str, str],
     files: Path,
 ) -> _Launched:
-    command = ["srun", *_placement(node, request, errand), *request.extra, *_on_the_node(errand)]
+    command = [
+        "srun",
+        *_placement(node, request, node_request),
+        *request.extra,
+        *_on_the_node(node_request),
+    ]
     stdout, stderr = files.with_suffix(".out"), files.with_suffix(".err")
     with stdout.open("wb") as out, stderr.open("wb") as err:
         srun = subprocess.Popen(
@@ -107,11 +117,11 @@ def _launch(
     return _Launched(node, srun, stdout, stderr)
 
 
-def _placement(node: SlurmNode, request: SlurmRequest, errand: Errand) -> list[str]:
+def _placement(node: SlurmNode, request: SlurmRequest, node_request: NodeRequest) -> list[str]:
     options = ["--job-name=envdoctor", "--nodes=1", "--ntasks=1", f"--nodelist={node.name}"]
     # Both limits also end a job whose envdoctor was killed.
-    options += [f"--time={math.ceil(errand.seconds / 60) + 1}", "--export=ALL"]
-    options += [f"--immediate={math.ceil(errand.deadline - time.monotonic()) + 5}"]
+    options += [f"--time={math.ceil(node_request.seconds / 60) + 1}", "--export=ALL"]
+    options += [f"--immediate={math.ceil(node_request.deadline - time.monotonic()) + 5}"]
     if node.gpus is None:  # the step inherits the job's part of a GPU (`shard`, `mps`), if any
         return [*options, "--overlap"]
     if node.allocated:
@@ -122,12 +132,12 @@ def _placement(node: SlurmNode, request: SlurmRequest, errand: Errand) -> list[s
     return [*options, f"--partition={node.partition}", *[f"--gres=gpu:{gpus}"] * bool(gpus)]
 
 
-def _on_the_node(errand: Errand) -> list[str]:
+def _on_the_node(node_request: NodeRequest) -> list[str]:
     script = (
-        f"echo {_STARTED} >&2; for each in {shell.command(*errand.programs)}; do "
+        f"echo {_STARTED} >&2; for each in {shell.command(*node_request.programs)}; do "
         f'if [ -x "$(command -v "$each")" ]; then exec "$each" "$@"; fi; done; exit {NOT_FOUND}'
     )
-    return ["/bin/sh", "-c", script, "sh", *errand.arguments]
+    return ["/bin/sh", "-c", script, "sh", *node_request.arguments]
 
 
 def _variables_for(node: SlurmNode, variables: Mapping[str, str]) -> dict[str, str]:
@@ -156,25 +166,27 @@ def _outcome(launched: _Launched) -> Node:
     return node
 
 
-def _overdue(launched: _Launched, errand: Errand) -> Node:
+def _overdue(launched: _Launched, node_request: NodeRequest) -> Node:
     name, stderr = launched.node.name, text_or_empty(launched.stderr)
     answer = node_from_output(name, 0, text_or_empty(launched.stdout), "")
     if answer.report:  # only the clean-up is slow
         return answer
     if "queued and waiting" in stderr and "has been allocated" not in stderr:
-        return Node(name, "busy", f"Slurm kept the check in its queue for {errand.seconds:g} s")
+        return Node(
+            name, "busy", f"Slurm kept the check in its queue for {node_request.seconds:g} s"
+        )
     stage = (
         "began the check, but gave no report" if _STARTED in stderr else "did not start the check"
     )
-    return Node(name, "hung", f"it {stage} within {errand.seconds:g} s")
+    return Node(name, "hung", f"it {stage} within {node_request.seconds:g} s")
 
 
 def _cancel(running: list[_Launched]) -> None:
     """On SIGTERM srun gives its job back."""
-    for each in running:
-        each.srun.terminate()
+    for launched in running:
+        launched.srun.terminate()
     patience = time.monotonic() + _TIME_TO_CANCEL
-    for each in running:
+    for launched in running:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            each.srun.wait(max(0.0, patience - time.monotonic()))
-        each.srun.kill()
+            launched.srun.wait(max(0.0, patience - time.monotonic()))
+        launched.srun.kill()

@@ -73,7 +73,8 @@ def _faults(reports: list[Named]) -> list[Shared]:
         for key, finding in {(f.key, f.severity): f for f in report.faults}.items():
             found.setdefault(key, Shared(finding, [])).names.append(name)
     return sorted(
-        found.values(), key=lambda each: (len(each.names), SEVERITIES.index(each.finding.severity))
+        found.values(),
+        key=lambda group: (len(group.names), SEVERITIES.index(group.finding.severity)),
     )
 
 
@@ -84,4 +85,4 @@ def _unanswered(reports: list[Named]) -> list[Unanswered]:
             if check.status == "unknown":
                 entry = found.setdefault(check.id, Unanswered(check.id, check.summary, []))
                 entry.names.append(name)
-    return sorted(found.values(), key=lambda each: len(each.names))
+    return sorted(found.values(), key=lambda group: len(group.names))

@@ -42,12 +42,12 @@ class Ending(NamedTuple):
     def signal_name(self) -> str | None:
         """Also from 128 + N, which is how a shell script passes on its child's death."""
         number = -self.status if self.status < 0 else self.status - _SHELL_OFFSET
-        names = {int(each): each.name for each in signal.Signals}
+        names = {int(member): member.name for member in signal.Signals}
         return names.get(number) or _WINDOWS_EXCEPTIONS.get(self.status)
 
     @property
     def was_told_to_stop(self) -> bool:
-        asked = {each.name for each in signal.Signals if each in self.received}
+        asked = {member.name for member in signal.Signals if member in self.received}
         return self.signal_name in _REQUESTS_TO_STOP or bool(asked & set(_REQUESTS_TO_STOP))
 
     def log(self, *, out_of_memory: bool) -> bytes:

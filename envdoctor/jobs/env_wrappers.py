@@ -14,30 +14,30 @@ from envdoctor.base.files import text_or_empty
 from envdoctor.base.process import ChildResult, child_script
 
 
-def split(words: list[str], switcher: dict[str, Any]) -> tuple[list[str], list[str]] | None:
+def split(words: list[str], env_wrapper: dict[str, Any]) -> tuple[list[str], list[str]] | None:
     """The switcher's own words, and the command. None if an option could change what they mean."""
-    if "options" not in switcher:
+    if "options" not in env_wrapper:
         return None
     end = 2
     while end < len(words) and words[end].startswith("-") and words[end] != "-m":
         option, equals, _ = words[end].partition("=")
-        if option not in ("--", *switcher["options"], *switcher["switches"]):
+        if option not in ("--", *env_wrapper["options"], *env_wrapper["switches"]):
             return None
-        end += 2 if option in switcher["options"] and not equals else 1
+        end += 2 if option in env_wrapper["options"] and not equals else 1
         if option == "--":
             break
     own, command = words[:end], words[end:]
-    if command and switcher.get("runs-scripts") and command[0].endswith((".py", "-m")):
+    if command and env_wrapper.get("runs-scripts") and command[0].endswith((".py", "-m")):
         brings_its_own_environment = "# /// script" in text_or_empty(command[0])
         return None if brings_its_own_environment else (own, ["python", *command])
     return (own, command) if command else None
 
 
 def variables_behind(
-    switcher: list[str | os.PathLike[str]], variables: Mapping[str, str]
+    env_wrapper: list[str | os.PathLike[str]], variables: Mapping[str, str]
 ) -> dict[str, str] | None:
     """None if it fails, which the job's own start will then show."""
-    command = [*switcher, sys.executable, "-I", "-S", "-B", child_script("tell_variables")]
+    command = [*env_wrapper, sys.executable, "-I", "-S", "-B", child_script("tell_variables")]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=variables, check=False

@@ -25,7 +25,7 @@ class Launch(NamedTuple):
     local_ranks: int | None = None
     isolated: bool = False
     """The script's folder will not be on sys.path."""
-    switcher: str | None = None
+    env_wrapper: str | None = None
     """Such as `uv run`, if the interpreter that it chooses could not be learnt."""
     picks_gpus: str | None = None
     """A launcher's option that overrides CUDA_VISIBLE_DEVICES."""
@@ -52,9 +52,9 @@ def _read(words: list[str], launch: Launch, typed: int | None, depth: int) -> La
         start = next((i for i in range(1, len(words)) if _starts_a_job(words[i])), len(words))
         launch = _read(words[start:], launch, typed, depth - 1)
         return _under_srun(launch) if name == "srun" else launch
-    for switcher in table["switchers"]:
-        if phrase in switcher["programs"]:
-            command, launch = _behind(words, switcher, launch._replace(switcher=phrase))
+    for env_wrapper in table["switchers"]:
+        if phrase in env_wrapper["programs"]:
+            command, launch = _behind(words, env_wrapper, launch._replace(env_wrapper=phrase))
             return _read(command, launch, typed, depth - 1)
     program = locate(words[0], launch.variables)
     if program is None:
@@ -100,17 +100,19 @@ def _starts_a_job(word: str) -> bool:
     return not word.startswith("-") and (name in known or _is_python(name) or script)
 
 
-def _behind(words: list[str], switcher: dict[str, Any], launch: Launch) -> tuple[list[str], Launch]:
+def _behind(
+    words: list[str], env_wrapper: dict[str, Any], launch: Launch
+) -> tuple[list[str], Launch]:
     from envdoctor.jobs.env_wrappers import split, variables_behind
 
-    program, parts = locate(words[0], launch.variables), split(words, switcher)
+    program, parts = locate(words[0], launch.variables), split(words, env_wrapper)
     if not (program and parts):
         return [], launch
     own, command = parts
     variables = variables_behind([program, *own[1:]], launch.variables)
     if variables is None:
         return [], launch
-    return command, launch._replace(variables=variables, switcher=None)
+    return command, launch._replace(variables=variables, env_wrapper=None)
 
 
 def _after_env(words: list[str], launch: Launch) -> tuple[list[str], Launch]:

@@ -25,12 +25,14 @@ def settings_for(launch: Launch, options: Options) -> Settings:
     settings = resolve_settings(options._replace(path=named, python=options.python or python))
     if script and installed:  # the project is still the one in the working folder
         settings = settings._replace(script=script, folder=script.resolve().parent)
-    defaults = {find_program("python", each) for each in (launch.variables, settings.variables)}
+    defaults = {
+        find_program("python", variables) for variables in (launch.variables, settings.variables)
+    }
     if python and not options.python and defaults == {python}:
         # The default target also notices an activated environment that PATH has fallen out of.
         settings = settings._replace(python=None)
     skip = settings.skip
-    if launch.switcher and not options.python:
+    if launch.env_wrapper and not options.python:
         skip += _ABOUT_ONE_PYTHON
     elif launch.isolated:
         skip += ("python.shadowing",)

@@ -55,7 +55,7 @@ class Witness:
         if not said:
             self.close()
         now = time.monotonic()
-        self._seen = [each for each in self._seen if now - each[1] < _SAME_EVENT]
+        self._seen = [event for event in self._seen if now - event[1] < _SAME_EVENT]
         self._seen += [(int(word), now) for word in said.split() if word.isdigit()]
         return not said or b"" in said.splitlines()
 
@@ -66,9 +66,9 @@ class Witness:
         oldest = time.monotonic() - _SAME_EVENT
         time.sleep(_SPREAD)
         self._catch_up()
-        seen, missed = [each for each in self._seen if each[1] > oldest], []
+        seen, missed = [event for event in self._seen if event[1] > oldest], []
         for number in numbers:
-            if match := next((each for each in seen if each[0] == number), None):
+            if match := next((event for event in seen if event[0] == number), None):
                 seen.remove(match)
             else:
                 missed.append(number)

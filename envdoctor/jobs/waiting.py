@@ -20,7 +20,7 @@ class NoGpus(Exception):
     """The time ran out, or no amount of waiting would help."""
 
 
-class Need(NamedTuple):
+class GpuRequest(NamedTuple):
     gpus: int
     memory: int | None
 
@@ -39,7 +39,7 @@ class Allotment(NamedTuple):
 
 
 def wait_for_gpus(
-    need: Need,
+    need: GpuRequest,
     variables: Mapping[str, str],
     patience: float,
     poll_timeout: float,
@@ -75,7 +75,7 @@ def _look(variables: Mapping[str, str], timeout: float) -> VisibleGpus:
         children.end_all()
 
 
-def _candidates(visible: VisibleGpus, need: Need) -> list[Gpu]:
+def _candidates(visible: VisibleGpus, need: GpuRequest) -> list[Gpu]:
     """Those that would do once they were empty."""
     fitting = [
         gpu

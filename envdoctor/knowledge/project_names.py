@@ -17,7 +17,11 @@ def conda_kind(conda_name: str) -> Literal["python", "other", "unknown"]:
     conda = _table()["conda"]
     if conda_name in conda["renamed"] or canonical_name(conda_name) in conda["python"]:
         return "python"
-    return "other" if any(fnmatchcase(conda_name, each) for each in conda["other"]) else "unknown"
+    return (
+        "other"
+        if any(fnmatchcase(conda_name, pattern) for pattern in conda["other"])
+        else "unknown"
+    )
 
 
 def twins_of(name: str) -> list[str]:

@@ -31,7 +31,7 @@ class Check(NamedTuple):
         return " ".join(self.description.partition("\n\n")[0].split())
 
 
-class Need(NamedTuple):
+class FactParameter(NamedTuple):
     parameter: str
     fact: type
     optional: bool
@@ -55,7 +55,7 @@ def probe(function: ProbeFunction) -> ProbeFunction:
     return function
 
 
-def needs_of(function: Callable[..., object]) -> list[Need]:
+def needs_of(function: Callable[..., object]) -> list[FactParameter]:
     """`Fact | None` is optional: the function gets None when that probe has no answer."""
     needs = []
     for parameter, annotation in _annotations(function).items():
@@ -63,7 +63,7 @@ def needs_of(function: Callable[..., object]) -> list[Need]:
             optional = typing.get_origin(annotation) in (typing.Union, types.UnionType)
             choices = typing.get_args(annotation) if optional else (annotation,)
             fact = next(choice for choice in choices if choice is not type(None))
-            needs.append(Need(parameter, fact, optional))
+            needs.append(FactParameter(parameter, fact, optional))
     return needs
 
 

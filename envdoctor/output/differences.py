@@ -58,16 +58,16 @@ def groups_to_json(groups: Sequence[Group]) -> list[dict[str, Any]]:
 
 
 def _print_differences(differences: Sequence[Difference], console: Console) -> None:
-    labels = [f"{each.group} {each.name}" for each in differences]
+    labels = [f"{difference.group} {difference.name}" for difference in differences]
     width = max((len(label) for label in labels if len(label) <= _WIDEST_LABEL), default=0)
-    for label, each in zip(labels, differences, strict=True):
-        change = f"{_shown(each, each.usual)} -> {_shown(each, each.value)}"
+    for label, difference in zip(labels, differences, strict=True):
+        change = f"{_shown(difference, difference.usual)} -> {_shown(difference, difference.value)}"
         if len(label) > _WIDEST_LABEL:
             console.line("  ", (label, "cyan"), "  ", change)
         else:
             console.paragraph(change, "  ", (label.ljust(width), "cyan"), "  ")
-        if each.message:
-            console.paragraph(each.message, "      ", style="dim")
+        if difference.message:
+            console.paragraph(difference.message, "      ", style="dim")
 
 
 def _shown(difference: Difference, value: str | None) -> str:

@@ -30,7 +30,9 @@ def report_to_junit(report: Report) -> str:
 def _case(check: CheckResult, report: Report) -> Element:
     area = printable(f"envdoctor.{area_of(check.id)}")
     case = Element("testcase", classname=area, name=printable(check.id), time="0")
-    details = "\n\n".join(_described(each) for each in report.findings if each.check == check.id)
+    details = "\n\n".join(
+        _described(finding) for finding in report.findings if finding.check == check.id
+    )
     summary = printable(check.summary)
     if check.status == "error" or (check.status == "warning" and report.strict):
         SubElement(case, "failure", message=summary, type=check.status).text = details

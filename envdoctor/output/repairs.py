@@ -16,7 +16,7 @@ from envdoctor.output.console import Console
 from envdoctor.output.text import print_finding, print_fixes
 from envdoctor.repair.failures import CannotRepair
 from envdoctor.repair.installers import InstallerFailed
-from envdoctor.repair.offers import Offer, Terms
+from envdoctor.repair.offers import FixOptions, OfferedRepair
 from envdoctor.repair.session import ONLY_SHOWN, Outcome
 from envdoctor.repair.undo import Reversal, Undoing
 
@@ -35,7 +35,7 @@ class Terminal:
         self._console.line((redact(text), "dim"))
         self._console.stream.flush()
 
-    def show(self, offer: Offer) -> None:
+    def show(self, offer: OfferedRepair) -> None:
         console, in_full = self._console, offer.asks or self._dry_run
         print_finding(offer.finding._replace(fixes=(offer.fix._replace(command=None),)), console)
         for step in () if offer.objection else offer.fix.steps:
@@ -48,7 +48,7 @@ class Terminal:
         console.line()
         console.stream.flush()
 
-    def agrees(self, offer: Offer) -> bool:
+    def agrees(self, offer: OfferedRepair) -> bool:
         if self._yes or not (sys.stdin and sys.stdin.isatty()):
             return self._yes
         asked_on = self._console.stream if self._console.stream.isatty() else sys.stderr
@@ -77,7 +77,9 @@ def describe(step: Step) -> str:
     return step.description
 
 
-def print_outcome(outcome: Outcome, terms: Terms, console: Console, *, dry_run: bool) -> None:
+def print_outcome(
+    outcome: Outcome, fix_options: FixOptions, console: Console, *, dry_run: bool
+) -> None:
     for finding in outcome.cured:
         console.line(console.symbol("ok"), " cured  ", finding.key)
     for finding in outcome.unconfirmed:
@@ -95,7 +97,7 @@ def print_outcome(outcome: Outcome, terms: Terms, console: Console, *, dry_run: 
             continue
         console.paragraph(f"{finding.key}: {finding.message}", *lead)
         print_fixes(finding.fixes, console)
-        if terms.holds_back(finding) and not terms.lossless_only:
+        if fix_options.holds_back(finding) and not fix_options.lossless_only:
             hint = f"This replaces a framework, so fix offers it only with --only {finding.check}"
             console.paragraph(hint, "  ", style="dim")
     for reminder in _reminders(outcome):
@@ -110,15 +112,17 @@ def print_undo_hint(folder: Path, command: str, console: Console) -> None:
     console.command(command)
 
 
-def outcome_to_json(outcome: Outcome, terms: Terms, journal: Path | None) -> dict[str, Any]:
-    def steps(offer: Offer | None) -> list[str]:
+def outcome_to_json(
+    outcome: Outcome, fix_options: FixOptions, journal: Path | None
+) -> dict[str, Any]:
+    def steps(offer: OfferedRepair | None) -> list[str]:
         sound = offer.fix.steps if offer and not offer.objection else ()
         return [redact(describe(step)) for step in sound]
 
     left = [
         finding_to_json(finding)
         | {"reason": redact(outcome.undone.get(finding.key, "")) or None}
-        | {"steps": steps(terms.offer_for(finding))}
+        | {"steps": steps(fix_options.offer_for(finding))}
         for finding in outcome.report.faults
     ]
     return {

@@ -54,7 +54,9 @@ def print_verdict(report: Report, console: Console) -> None:
         console.line("Run this:" if len(commands) == 1 else "Run these, in order:")
         for command in commands:
             console.command(command)
-    by_hand = [each.key for each in report.faults if not (each.fixes and each.fixes[0].command)]
+    by_hand = [
+        finding.key for finding in report.faults if not (finding.fixes and finding.fixes[0].command)
+    ]
     if by_hand and commands:
         console.paragraph(f"No command cures {listed(by_hand)}: see above.")
 

@@ -11,7 +11,7 @@ from envdoctor.base.units import MIB
 from envdoctor.model.repairs import MoveAside, Rename, WriteFile
 from envdoctor.repair import disk
 from envdoctor.repair.failures import CannotRepair, require_writable
-from envdoctor.repair.journal import Change, Run, digest
+from envdoctor.repair.journal import Change, JournalRun, digest
 from envdoctor.repair.write_policy import paths_of, real_place
 
 FileStep = WriteFile | MoveAside | Rename
@@ -38,7 +38,7 @@ def is_needed(step: FileStep) -> bool:
     return True
 
 
-def make(step: FileStep, run: Run, finding: str) -> None:
+def make(step: FileStep, run: JournalRun, finding: str) -> None:
     path = real_place(step.path)
     if isinstance(step, WriteFile):
         change = run.plan("write", finding, path=path, old=digest(step.old), new=digest(step.new))
@@ -56,7 +56,7 @@ def make(step: FileStep, run: Run, finding: str) -> None:
     run.mark(change, "done")
 
 
-def settle(run: Run, change: Change) -> None:
+def settle(run: JournalRun, change: Change) -> None:
     """Finds out from the disk how far an interrupted change got, and clears up after it."""
     if change.action == "install":
         run.mark(change, "done")
@@ -79,7 +79,7 @@ def settle(run: Run, change: Change) -> None:
     run.mark(change, "done" if happened else "abandoned")
 
 
-def obstacle_to_undoing(run: Run, change: Change) -> str | None:
+def obstacle_to_undoing(run: JournalRun, change: Change) -> str | None:
     path, backup = _unredirected(run, change.path), run.backup_of(change)
     if _is_undone(run, change):
         return None
@@ -103,7 +103,7 @@ def obstacle_to_undoing(run: Run, change: Change) -> str | None:
     return None
 
 
-def take_back(run: Run, change: Change) -> None:
+def take_back(run: JournalRun, change: Change) -> None:
     """Safe to repeat after a kill."""
     if obstacle := obstacle_to_undoing(run, change):
         raise CannotRepair(obstacle)
@@ -120,7 +120,7 @@ def take_back(run: Run, change: Change) -> None:
     disk.discard(backup.parent)
 
 
-def _write(step: WriteFile, path: Path, run: Run, change: Change) -> None:
+def _write(step: WriteFile, path: Path, run: JournalRun, change: Change) -> None:
     if step.old is not None:
         disk.make_folder(run.backup_of(change).parent)
         _copy_into_place(path, run.backup_of(change), change)
@@ -134,7 +134,7 @@ def _write(step: WriteFile, path: Path, run: Run, change: Change) -> None:
     disk.replace(temporary, path)
 
 
-def _move_aside(path: Path, run: Run, change: Change) -> None:
+def _move_aside(path: Path, run: JournalRun, change: Change) -> None:
     backup = run.backup_of(change)
     disk.make_folder(backup.parent)
     if not _renamed(path, backup):
@@ -164,7 +164,7 @@ def _copy_into_place(source: Path, destination: Path, change: Change) -> None:
         disk.discard(temporary)
 
 
-def _is_undone(run: Run, change: Change) -> bool:
+def _is_undone(run: JournalRun, change: Change) -> bool:
     path, backup = run.place(change.path), run.backup_of(change)
     if change.action == "write":
         return digest(_content(path)) == change.old
@@ -175,7 +175,7 @@ def _is_undone(run: Run, change: Change) -> bool:
 
 
 @contextlib.contextmanager
-def _settled_on_failure(run: Run, change: Change) -> Iterator[None]:
+def _settled_on_failure(run: JournalRun, change: Change) -> Iterator[None]:
     try:
         yield
     except (OSError, CannotRepair):
@@ -184,7 +184,7 @@ def _settled_on_failure(run: Run, change: Change) -> Iterator[None]:
         raise
 
 
-def _unredirected(run: Run, stored: str) -> Path:
+def _unredirected(run: JournalRun, stored: str) -> Path:
     """Paths were journalled with links resolved, so any link on the way is newer."""
     path = run.place(stored)
     if not stored or real_place(path) != path:

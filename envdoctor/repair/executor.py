@@ -13,8 +13,8 @@ from envdoctor.model.settings import Settings
 from envdoctor.repair import changes, disk
 from envdoctor.repair.failures import CannotRepair, cause_of
 from envdoctor.repair.installers import run_installer, running_pip
-from envdoctor.repair.journal import Change, Journal, Run
-from envdoctor.repair.write_policy import Territory, paths_of
+from envdoctor.repair.journal import Change, Journal, JournalRun
+from envdoctor.repair.write_policy import WritePolicy, paths_of
 
 Say = Callable[[str], None]
 
@@ -22,11 +22,11 @@ Say = Callable[[str], None]
 class Executor(contextlib.ExitStack):
     """Writes nothing, not even the lock, until there is a change to make."""
 
-    def __init__(self, territory: Territory, settings: Settings, say: Say) -> None:
+    def __init__(self, policy: WritePolicy, settings: Settings, say: Say) -> None:
         super().__init__()
-        self.territory = territory
-        self.journal = Journal(territory, settings.variables)
-        self.run: Run | None = None
+        self.policy = policy
+        self.journal = Journal(policy, settings.variables)
+        self.run: JournalRun | None = None
         self.changed = False
         self._settings = settings
         self._say = say
@@ -41,7 +41,7 @@ class Executor(contextlib.ExitStack):
             disk.make_folder(home)
             waited = self._acquire(home / "lock")
             self._locked = True
-            if pid := self.territory.prefix and running_pip(self.territory.prefix):
+            if pid := self.policy.prefix and running_pip(self.policy.prefix):
                 raise Locked(f"pip (process {pid}) is changing this environment: let it finish")
             self._resume()
         return waited
@@ -72,7 +72,7 @@ class Executor(contextlib.ExitStack):
 
     def _apply(self, step: Step, finding: str) -> None:
         # Again, since an earlier step may have changed where a path leads.
-        if objection := self.territory.objection(step):
+        if objection := self.policy.objection(step):
             raise CannotRepair(objection)
         if isinstance(step, RunInstaller):
             run = self._open_run()
@@ -84,7 +84,7 @@ class Executor(contextlib.ExitStack):
         elif isinstance(step, changes.FileStep) and changes.is_needed(step):
             changes.make(step, self._open_run(), finding)
 
-    def _open_run(self) -> Run:
+    def _open_run(self) -> JournalRun:
         self.lock()
         self.run = self.run or self.journal.start_run()
         return self.run
@@ -119,7 +119,7 @@ class Executor(contextlib.ExitStack):
             self.run = runs[-1]
             self._say("An earlier fix was interrupted; --undo treats it and this one as one run.")
 
-    def _writable_runs(self) -> list[Run]:
+    def _writable_runs(self) -> list[JournalRun]:
         return [run for run in self.journal.runs()[0] if os.access(run.folder, os.W_OK)]
 
     def _acquire(self, file: Path) -> bool:
@@ -158,7 +158,7 @@ def naming_the_cause(near: Path) -> Iterator[None]:
         raise cause_of(error, near) from None
 
 
-def _is_unsettled(run: Run) -> bool:
+def _is_unsettled(run: JournalRun) -> bool:
     return not run.finished or bool(run.in_state("planned", "copied"))
 
 

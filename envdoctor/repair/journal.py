@@ -13,7 +13,7 @@ from envdoctor.base.files import Unreadable, names_in, read_bytes
 from envdoctor.base.units import MIB
 from envdoctor.repair import disk
 from envdoctor.repair.failures import CannotRepair
-from envdoctor.repair.write_policy import JOURNAL_FOLDER, Territory
+from envdoctor.repair.write_policy import JOURNAL_FOLDER, WritePolicy
 
 FORMAT = 1
 _FILE = "journal.jsonl"
@@ -34,7 +34,7 @@ class Change(NamedTuple):
     command: str = ""
 
 
-class Run:
+class JournalRun:
     """One folder of the journal. Lines are only ever added to its file."""
 
     def __init__(self, folder: Path, prefix: Path | None) -> None:
@@ -76,7 +76,7 @@ class Run:
             self._take_in(entry)  # it is in the file even if syncing fails
             os.fsync(file.fileno())
 
-    def load(self) -> "Run":
+    def load(self) -> "JournalRun":
         file = self.folder / _FILE
         try:
             entries = [_parsed(line) for line in read_bytes(file, _LIMIT).splitlines()]
@@ -122,15 +122,15 @@ class Run:
 class Journal:
     """All runs for one environment."""
 
-    def __init__(self, territory: Territory, variables: Mapping[str, str]) -> None:
-        self._prefix = prefix = territory.prefix
+    def __init__(self, policy: WritePolicy, variables: Mapping[str, str]) -> None:
+        self._prefix = prefix = policy.prefix
         name = hashlib.sha256(os.fsencode(os.path.normcase(prefix or ""))).hexdigest()[:16]
         self._homes = [_state_folder(variables) / "envdoctor" / name]
         beside = prefix / JOURNAL_FOLDER if prefix else None
         if beside and not _is_redirected(beside):
             self._homes.insert(0, beside)
         # On Windows, site.py adds the prefix whenever Python gets that far.
-        self._prefix_is_on_path = os.name == "nt" or prefix in territory.import_path
+        self._prefix_is_on_path = os.name == "nt" or prefix in policy.import_path
 
     @property
     def home(self) -> Path:
@@ -139,7 +139,7 @@ class Journal:
         writable = os.access(first if os.path.exists(first) else first.parent, os.W_OK | os.X_OK)
         return first if writable and not self._prefix_is_on_path else fallback
 
-    def runs(self) -> tuple[list[Run], list[CannotRepair]]:
+    def runs(self) -> tuple[list[JournalRun], list[CannotRepair]]:
         """Oldest first; and what is wrong with any that cannot be read and may be the newest."""
         runs, troubles = [], []
         for home in self._homes:
@@ -148,7 +148,7 @@ class Journal:
                 folder = home / f"{number:04}"
                 if os.path.lexists(folder / _FILE) and not _is_redirected(folder):
                     try:
-                        runs.append(Run(folder, self._prefix).load())
+                        runs.append(JournalRun(folder, self._prefix).load())
                     except CannotRepair as trouble:
                         unread.append(trouble)
                     else:
@@ -159,9 +159,9 @@ class Journal:
             runs.sort(key=lambda run: run.created)
         return runs, troubles
 
-    def start_run(self) -> Run:
+    def start_run(self) -> JournalRun:
         home = self.home
-        run = Run(home / f"{max(_run_numbers(home), default=0) + 1:04}", self._prefix)
+        run = JournalRun(home / f"{max(_run_numbers(home), default=0) + 1:04}", self._prefix)
         created = datetime.now(timezone.utc).isoformat(timespec="microseconds")
         header = {"format": FORMAT, "envdoctor": __version__, "created": created}
         disk.make_folder(run.folder)

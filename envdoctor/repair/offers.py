@@ -5,10 +5,10 @@ from typing import NamedTuple
 from envdoctor.model.findings import Finding, Fix
 from envdoctor.model.repairs import Remind, RunInstaller
 from envdoctor.model.report import Report
-from envdoctor.repair.write_policy import Territory
+from envdoctor.repair.write_policy import WritePolicy
 
 
-class Offer(NamedTuple):
+class OfferedRepair(NamedTuple):
     finding: Finding
     fix: Fix
     asks: bool
@@ -25,26 +25,26 @@ class Offer(NamedTuple):
         return any(isinstance(step, RunInstaller) for step in self.fix.steps)
 
 
-class Terms(NamedTuple):
-    territory: Territory
+class FixOptions(NamedTuple):
+    policy: WritePolicy
     lossless_only: bool
     """`--egg-info`: nothing that would need a yes."""
     named_checks: tuple[str, ...]
     """From `--only` on the command line. These may replace a framework."""
 
-    def offers(self, report: Report) -> list[Offer]:
+    def offers(self, report: Report) -> list[OfferedRepair]:
         return [offer for finding in report.faults if (offer := self.offer_for(finding))]
 
-    def offer_for(self, finding: Finding) -> Offer | None:
+    def offer_for(self, finding: Finding) -> OfferedRepair | None:
         """Its best fix that has steps. A lesser one is never taken to spare a framework."""
         fix = _best_with_steps(finding)
         if fix is None or self.holds_back(finding):
             return None
-        objection = next(filter(None, map(self.territory.objection, fix.steps)), None)
+        objection = next(filter(None, map(self.policy.objection, fix.steps)), None)
         asks = not fix.automatic or (
-            not objection and any(map(self.territory.needs_consent, fix.steps))
+            not objection and any(map(self.policy.needs_consent, fix.steps))
         )
-        return None if asks and self.lossless_only else Offer(finding, fix, asks, objection)
+        return None if asks and self.lossless_only else OfferedRepair(finding, fix, asks, objection)
 
     def holds_back(self, finding: Finding) -> bool:
         fix = _best_with_steps(finding)

@@ -8,7 +8,7 @@ from envdoctor.model.report import Report
 from envdoctor.repair import changes
 from envdoctor.repair.executor import Executor, Locked
 from envdoctor.repair.failures import CannotRepair
-from envdoctor.repair.offers import Offer, Terms
+from envdoctor.repair.offers import FixOptions, OfferedRepair
 
 ONLY_SHOWN = "this was a dry run"
 # A plug-in may come up with another repair for the same finding for ever.
@@ -18,8 +18,8 @@ _NO_VERDICT = ("unknown", "skipped")
 
 
 class Dialogue(Protocol):
-    def show(self, offer: Offer) -> None: ...
-    def agrees(self, offer: Offer) -> bool: ...
+    def show(self, offer: OfferedRepair) -> None: ...
+    def agrees(self, offer: OfferedRepair) -> bool: ...
     def failed(self, trouble: CannotRepair) -> None: ...
 
 
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     report: Report
     """After the repairs."""
     cured: list[Finding]
-    applied: list[Offer]
+    applied: list[OfferedRepair]
     undone: dict[str, str]
     """By finding's key, why a repair on offer is not done."""
     unconfirmed: list[Finding]
@@ -36,19 +36,23 @@ class Outcome(NamedTuple):
 
 class Session:
     def __init__(
-        self, examine: Callable[[], Report], terms: Terms, executor: Executor, dialogue: Dialogue
+        self,
+        examine: Callable[[], Report],
+        fix_options: FixOptions,
+        executor: Executor,
+        dialogue: Dialogue,
     ) -> None:
         self._examine = examine
-        self._terms = terms
+        self._fix_options = fix_options
         self._executor = executor
         self._dialogue = dialogue
         self._seen: dict[str, Finding] = {}
         self._reasons: dict[str, str] = {}
-        self._applied: list[Offer] = []
+        self._applied: list[OfferedRepair] = []
 
     def preview(self) -> Outcome:
         report = self._examine()
-        for offer in self._terms.offers(report):
+        for offer in self._fix_options.offers(report):
             if offer.identity not in self._reasons:
                 self._dialogue.show(offer)
                 self._reasons[offer.identity] = offer.objection or ONLY_SHOWN
@@ -68,7 +72,7 @@ class Session:
     def _work_through(self, report: Report) -> bool:
         """True as soon as the report is too stale to go on with."""
         stale = False
-        for offer in self._terms.offers(report):
+        for offer in self._fix_options.offers(report):
             tries = sum(done.finding.key == offer.finding.key for done in self._applied)
             if offer.identity in self._reasons or tries >= _TRIES_PER_FINDING:
                 continue
@@ -82,7 +86,7 @@ class Session:
             stale |= acted
         return stale
 
-    def _waited_for_lock(self, offer: Offer) -> bool:
+    def _waited_for_lock(self, offer: OfferedRepair) -> bool:
         if offer.objection:
             return False
         try:
@@ -95,7 +99,7 @@ class Session:
         except CannotRepair:  # the attempt meets it again, and reports it
             return False
 
-    def _attempt(self, offer: Offer) -> bool:
+    def _attempt(self, offer: OfferedRepair) -> bool:
         """Whether anything may have changed."""
         self._dialogue.show(offer)
         try:
@@ -125,9 +129,11 @@ class Session:
             offer.finding.key: self._reasons.get(
                 offer.identity, "its repairs do not come to an end"
             )
-            for offer in self._terms.offers(report)
+            for offer in self._fix_options.offers(report)
         }
         cured = [finding for finding in gone if finding.check not in silent]
         repaired = {offer.finding.key for offer in self._applied}
-        unconfirmed = [each for each in gone if each.check in silent and each.key in repaired]
+        unconfirmed = [
+            finding for finding in gone if finding.check in silent and finding.key in repaired
+        ]
         return Outcome(report, cured, self._applied, undone, unconfirmed)

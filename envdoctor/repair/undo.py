@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envdoctor.repair import changes
 from envdoctor.repair.executor import Executor, naming_the_cause
 from envdoctor.repair.failures import CannotRepair, require_writable
-from envdoctor.repair.journal import Change, Journal, Run
+from envdoctor.repair.journal import Change, Journal, JournalRun
 
 
 class Reversal(NamedTuple):
@@ -16,7 +16,7 @@ class Reversal(NamedTuple):
 
 
 class Undoing(NamedTuple):
-    run: Run
+    run: JournalRun
     reversals: list[Reversal]
 
     @property
@@ -44,14 +44,14 @@ def undo(executor: Executor, *, dry_run: bool) -> Undoing | None:
     return Undoing(run, reversals)
 
 
-def _last_run(journal: Journal) -> Run | None:
+def _last_run(journal: Journal) -> JournalRun | None:
     runs, troubles = journal.runs()
     if troubles:
         raise troubles[-1]
     return next((run for run in reversed(runs) if run.in_state("done", "copied", "planned")), None)
 
 
-def _reverse(run: Run, change: Change, dry_run: bool) -> str | None:
+def _reverse(run: JournalRun, change: Change, dry_run: bool) -> str | None:
     try:
         with naming_the_cause(run.place(change.path).parent):
             if dry_run:

@@ -20,7 +20,7 @@ _INSTALLERS = r"pip[\d.]*|uv|_?conda|(micro)?mamba|poetry|pdm|pixi"
 _INSTALLER_MODULES = ("pip", "ensurepip", "uv")
 
 
-class Territory(NamedTuple):
+class WritePolicy(NamedTuple):
     prefix: Path | None
     """Real. None if there is no environment to be found."""
     folders: tuple[Path, ...]
@@ -57,7 +57,7 @@ class Territory(NamedTuple):
         return None
 
 
-def territory_of(settings: Settings, target: Target, site: Site | None) -> Territory:
+def write_policy_for(settings: Settings, target: Target, site: Site | None) -> WritePolicy:
     prefix = site.prefix if site else target.prefix
     folders = list(site.own if site else ())
     # A system Python's prefix is /usr, and `python -m venv .` makes the project the prefix.
@@ -65,7 +65,7 @@ def territory_of(settings: Settings, target: Target, site: Site | None) -> Terri
         folders.append(target.prefix)
     import_path = tuple(map(_real, site.listings if site else ()))
     known = _real(prefix) if prefix and os.path.isdir(prefix) else None
-    return Territory(known, tuple(folders), import_path)
+    return WritePolicy(known, tuple(folders), import_path)
 
 
 def real_place(path: Path) -> Path:

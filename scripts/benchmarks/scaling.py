@@ -19,7 +19,9 @@ def run() -> bool:
             str(size): Command([ENVDOCTOR, "check", "--strict", "--python", _build(folder, size)])
             for size in (FEW, MANY)
         }
-        few, many = (each.seconds for each in median_timings(commands, folder, rounds=5).values())
+        few, many = (
+            timing.seconds for timing in median_timings(commands, folder, rounds=5).values()
+        )
     print(f"check on {MANY} packages: {many / few:.1f}x the time on {FEW} (limit {LIMIT}x)")
     return many <= LIMIT * few
 

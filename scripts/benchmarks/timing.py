@@ -26,7 +26,8 @@ class Timing(NamedTuple):
 def median_timings(commands: Mapping[str, Command], folder: str, rounds: int) -> dict[str, Timing]:
     """The first round only warms the file cache, unless it is the only one."""
     runs = [
-        {name: _time(each, folder) for name, each in commands.items()} for _ in range(rounds + 1)
+        {name: _time(command, folder) for name, command in commands.items()}
+        for _ in range(rounds + 1)
     ]
     return {
         name: Timing(

@@ -20,7 +20,7 @@ def fix(shell, *arguments, **sabotage):
     return outcome.status, outcome.output
 
 
-class Scene:
+class MetadataContext:
     def __init__(self, shell):
         self.shell, self.venv = shell, shell.venv()
         damage_in_every_way(shell, self.venv)
@@ -49,8 +49,8 @@ class Scene:
 
 
 @pytest.fixture
-def scene(shell):
-    return Scene(shell)
+def context(shell):
+    return MetadataContext(shell)
 
 
 EVERY_STEP = [
@@ -61,50 +61,50 @@ EVERY_STEP = [
 
 
 @pytest.mark.parametrize(("stride", "cross_device"), EVERY_STEP)
-def test_kill_9_during_a_repair(scene, stride, cross_device):
+def test_kill_9_during_a_repair(context, stride, cross_device):
     for step in itertools.count(1, stride):
-        status, output = fix(scene.shell, "--egg-info", kill_at=step, cross_device=cross_device)
+        status, output = fix(context.shell, "--egg-info", kill_at=step, cross_device=cross_device)
         if status != -signal.SIGKILL:
             break
-        scene.assert_whole()
+        context.assert_whole()
         if step % 3:  # otherwise the user goes straight back
-            scene.finish(cross_device=cross_device)
-        scene.undo(cross_device=cross_device)
+            context.finish(cross_device=cross_device)
+        context.undo(cross_device=cross_device)
     assert status == 0 and step > 40, output
 
 
 @pytest.mark.parametrize(("stride", "cross_device"), EVERY_STEP)
-def test_kill_9_during_an_undo(scene, stride, cross_device):
+def test_kill_9_during_an_undo(context, stride, cross_device):
     for step in itertools.count(1, stride):
-        scene.finish(cross_device=cross_device)
-        status, output = fix(scene.shell, "--undo", kill_at=step, cross_device=cross_device)
-        scene.assert_whole()
-        scene.undo(cross_device=cross_device)
+        context.finish(cross_device=cross_device)
+        status, output = fix(context.shell, "--undo", kill_at=step, cross_device=cross_device)
+        context.assert_whole()
+        context.undo(cross_device=cross_device)
         if status != -signal.SIGKILL:
             break
     assert status == 0 and step > 15, output
 
 
 @pytest.mark.parametrize("stride", [19, pytest.param(2, marks=pytest.mark.large)])
-def test_a_disk_that_fills_up_at_any_step(scene, stride):
+def test_a_disk_that_fills_up_at_any_step(context, stride):
     for step in itertools.count(1, stride):
-        status, output = fix(scene.shell, "--egg-info", full_from=step)
+        status, output = fix(context.shell, "--egg-info", full_from=step)
         if status == 0:
             break
         assert status == 1 and "is full" in " ".join(output.split()), output
-        scene.assert_whole()
-        scene.finish()
-        scene.undo(times=2)
+        context.assert_whole()
+        context.finish()
+        context.undo(times=2)
     assert step > 20
 
 
-def test_two_at_once_make_one_run(scene):
-    shell = scene.shell
+def test_two_at_once_make_one_run(context):
+    shell = context.shell
     command = [shell.bin / "envdoctor", "fix", "--egg-info"]
     both = [subprocess.Popen(command, env=shell.env, cwd=shell.folder) for _ in range(2)]
     assert [each.wait() for each in both] == [0, 0]
-    assert scene.now() == scene.new
-    scene.undo()
+    assert context.now() == context.new
+    context.undo()
 
 
 @pytest.mark.large
@@ -142,10 +142,10 @@ def in_own_mounts(shell, script):
 
 
 @pytest.mark.large
-def test_a_really_full_disk(scene):
-    env, kept = (shlex.quote(str(p)) for p in (scene.venv.folder, scene.shell.root / "kept"))
+def test_a_really_full_disk(context):
+    env, kept = (shlex.quote(str(p)) for p in (context.venv.folder, context.shell.root / "kept"))
     output = in_own_mounts(
-        scene.shell,
+        context.shell,
         f"""cp -a {env} {kept}; mount -t tmpfs -o size=1m none {env}; cp -a {kept}/. {env}
         cat /dev/zero > {env}/filler || true
         for room in 0 4096 4096 4096; do
@@ -159,40 +159,40 @@ def test_a_really_full_disk(scene):
 
 
 @pytest.mark.large
-def test_a_read_only_environment(scene):
-    env = shlex.quote(str(scene.venv.folder))
+def test_a_read_only_environment(context):
+    env = shlex.quote(str(context.venv.folder))
     script = f"mount --bind -o ro {env} {env}; envdoctor fix --egg-info || echo status $?"
-    output = in_own_mounts(scene.shell, script)
+    output = in_own_mounts(context.shell, script)
     assert "is on a read-only file system" in output and "status 1" in output
-    assert scene.now() == scene.old and not os.listdir(scene.shell.home)
-    scene.finish()
+    assert context.now() == context.old and not os.listdir(context.shell.home)
+    context.finish()
 
 
 @pytest.mark.large
-def test_a_user_who_is_not_root(scene):
+def test_a_user_who_is_not_root(context):
     if os.geteuid() != 0:
         unavailable("becoming another user needs root")
-    shell, folder = scene.shell, scene.venv.folder
+    shell, folder = context.shell, context.venv.folder
     command = shlex.join([*as_nobody("--securebits=+no_setuid_fixup"), "envdoctor", "fix"])
     refused = shell.run(f"{command} --egg-info")
     assert refused.status == 1 and "permission denied" in " ".join(refused.output.split())
-    assert scene.now() == scene.old
+    assert context.now() == context.old
 
     def without_groups(files):
         return {path: (mode, owner[0], content) for path, (mode, owner, content) in files.items()}
 
     shell.call("chown", "-hR", "65534", folder)  # the group stays root's, which it cannot give
-    before = without_groups(scene.now())
+    before = without_groups(context.now())
     assert "4 cured, 0 left" in shell.run(f"{command} --egg-info").stdout
-    assert shell.run(f"{command} --undo").succeeded and without_groups(scene.now()) == before
+    assert shell.run(f"{command} --undo").succeeded and without_groups(context.now()) == before
 
 
 @pytest.mark.large
-def test_folders_in_an_earlier_layer_of_an_image(scene):
+def test_folders_in_an_earlier_layer_of_an_image(context):
     """Docker's overlay file system refuses to rename them."""
-    env, top = (shlex.quote(str(p)) for p in (scene.venv.folder, scene.shell.root / "top"))
+    env, top = (shlex.quote(str(p)) for p in (context.venv.folder, context.shell.root / "top"))
     in_own_mounts(
-        scene.shell,
+        context.shell,
         f"""mkdir {top}; mount -t tmpfs none {top}; cd {top}; mkdir upper work; cp -a {env} lower
         mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,redirect_dir=off none {env}
         envdoctor fix --egg-info; envdoctor check --strict --only packages.metadata

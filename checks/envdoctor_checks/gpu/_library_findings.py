@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 from envdoctor import Finding, Fix, dotted, listed
 from envdoctor.facts.cuda.compatibility import cudnn_limit, driver_runs
-from envdoctor.facts.cuda.libraries import Library, Stack
+from envdoctor.facts.cuda.libraries import CudaLibraries, NeededLibrary
 from envdoctor.facts.cuda.library_names import wheel_name
-from envdoctor.facts.cuda.workload import Job, must_be_replaced
+from envdoctor.facts.cuda.workload import GpuWorkload, must_be_replaced
 from envdoctor.fixes import cuda_libraries
 from envdoctor.frameworks import Build, Refusal
 
 
-def library_faults(stack: Stack, job: Job) -> Iterator[Finding]:
+def library_faults(stack: CudaLibraries, job: GpuWorkload) -> Iterator[Finding]:
     build = stack.build
-    if missing := [each for each in stack.cuda if not each.copies]:
+    if missing := [library for library in stack.cuda if not library.copies]:
         yield missing_libraries(f"CUDA {dotted(build.cuda)}".strip(), missing, build, job)
-    for library in (each for each in stack.cuda if each.copies):
+    for library in (library for library in stack.cuda if library.copies):
         winner = library.copies[0]
         if library.lacks:
             yield _old_jit_link(library, build, job)
@@ -30,21 +30,29 @@ def library_faults(stack: Stack, job: Job) -> Iterator[Finding]:
             yield refused(library, refusal, build, job)
 
 
-def consequence(libraries: list[Library], build: Build) -> str:
-    if any(each.linked for each in libraries):
+def consequence(libraries: list[NeededLibrary], build: Build) -> str:
+    if any(library.linked for library in libraries):
         return f"`import {build.module}` will fail"
     return "it cannot use the GPU"
 
 
-def missing_libraries(what: str, missing: list[Library], build: Build, job: Job) -> Finding:
-    names = listed([each.name for each in missing])
+def missing_libraries(
+    what: str, missing: list[NeededLibrary], build: Build, job: GpuWorkload
+) -> Finding:
+    names = listed([library.name for library in missing])
     if len(missing) == 1 and missing[0].instead:
         names += f" (there is only {os.path.basename(missing[0].instead)})"
     along = map(cuda_libraries.project_of, cuda_libraries.not_installed(missing, build, job))
-    wheels = (job.packages.get(wheel_name(each.stem, build.cuda or (0,))) for each in missing)
-    lacking = [f"{each.name} {each.version} is installed, without it" for each in wheels if each]
-    astray = [f"{each.elsewhere.path} {each.elsewhere.why}" for each in missing if each.elsewhere]
-    others = [f"{each.instead} is another version" for each in missing if each.instead]
+    wheels = (job.packages.get(wheel_name(library.stem, build.cuda or (0,))) for library in missing)
+    lacking = [
+        f"{wheel.name} {wheel.version} is installed, without it" for wheel in wheels if wheel
+    ]
+    astray = [
+        f"{library.elsewhere.path} {library.elsewhere.why}"
+        for library in missing
+        if library.elsewhere
+    ]
+    others = [f"{library.instead} is another version" for library in missing if library.instead]
     confined = build.loading.only_first
     fixes = toolkit_fixes(build, job) if confined else cuda_libraries.supply(missing, build, job)
     finding = job.fault(
@@ -62,9 +70,13 @@ def missing_libraries(what: str, missing: list[Library], build: Build, job: Job)
     return finding._replace(severity="warning") if _is_a_bystander(build, job) else finding
 
 
-def _is_a_bystander(build: Build, job: Job) -> bool:
+def _is_a_bystander(build: Build, job: GpuWorkload) -> bool:
     """Such as a TensorFlow that came without `[and-cuda]`, beside a torch that has its wheels."""
-    others = (each for each in job.frameworks.cuda_builds if each is not build and each.requires)
+    others = (
+        package
+        for package in job.frameworks.cuda_builds
+        if package is not build and package.requires
+    )
     equipped = any(
         all(cuda_libraries.project_of(r) in job.packages for r in o.requires) for o in others
     )
@@ -72,7 +84,7 @@ def _is_a_bystander(build: Build, job: Job) -> bool:
     return equipped and optional and not job.imported
 
 
-def toolkit_fixes(build: Build, job: Job) -> list[Fix]:
+def toolkit_fixes(build: Build, job: GpuWorkload) -> list[Fix]:
     """For a framework that takes its libraries from nvcc's toolkit."""
     by_hand = Fix(f"Install it, with its headers, where {build.title} looks")
     return (
@@ -82,7 +94,7 @@ def toolkit_fixes(build: Build, job: Job) -> list[Fix]:
     )
 
 
-def damaged(library: Library, build: Build, job: Job) -> Finding:
+def damaged(library: NeededLibrary, build: Build, job: GpuWorkload) -> Finding:
     winner = library.copies[0]
     return job.fault(
         build,
@@ -94,7 +106,7 @@ def damaged(library: Library, build: Build, job: Job) -> Finding:
     )
 
 
-def refused(library: Library, refusal: Refusal, build: Build, job: Job) -> Finding:
+def refused(library: NeededLibrary, refusal: Refusal, build: Build, job: GpuWorkload) -> Finding:
     winner, name = library.copies[0], wheel_name(library.stem, build.cuda)
     limit = cudnn_limit(build.cudnn, job.machine) if library.stem == "cudnn" else []
     wanted = limit or [f"{name}>={dotted(refusal.fixed)},<{refusal.fixed[0] + 1}"]
@@ -110,7 +122,7 @@ def refused(library: Library, refusal: Refusal, build: Build, job: Job) -> Findi
     )
 
 
-def overwritten(library: Library, build: Build, job: Job) -> Finding:
+def overwritten(library: NeededLibrary, build: Build, job: GpuWorkload) -> Finding:
     winner, right = library.copies[0], wheel_name(library.stem, build.cuda or (0,))
     wrong = winner.wheel is not None and winner.wheel.name != right
     outcome = (
@@ -118,7 +130,7 @@ def overwritten(library: Library, build: Build, job: Job) -> Finding:
         if wrong and build.cuda
         else "removing or upgrading either will break the other"
     )
-    names = listed([f"{each.name} {each.version}" for each in winner.claimants])
+    names = listed([f"{wheel.name} {wheel.version}" for wheel in winner.claimants])
     finding = job.fault(
         build,
         f"{names} are installed over each other, so {outcome}",
@@ -131,9 +143,9 @@ def overwritten(library: Library, build: Build, job: Job) -> Finding:
     return finding if wrong else finding._replace(severity="warning")
 
 
-def _old_jit_link(library: Library, build: Build, job: Job) -> Finding:
+def _old_jit_link(library: NeededLibrary, build: Build, job: GpuWorkload) -> Finding:
     winner, *others = library.copies
-    better = next((each for each in others if each.wheel or each.version > winner.version), None)
+    better = next((copy for copy in others if copy.wheel or copy.version > winner.version), None)
     name = wheel_name("nvJitLink", build.cuda)
     wanted = _as_required(name, build)
     upgrade = job.installer.install(f"Install a newer {name}", "--upgrade", wanted)
@@ -144,7 +156,7 @@ def _old_jit_link(library: Library, build: Build, job: Job) -> Finding:
         build,
         f"An older nvJitLink wins and lacks {library.lacks}, so {outcome}",
         subject="nvjitlink",
-        evidence=[f"loads {winner}", *(f"not {each}" for each in others)],
+        evidence=[f"loads {winner}", *(f"not {copy}" for copy in others)],
         fixes=[
             cuda_libraries.prefer(better, winner, job) if better and not winner.wheel else upgrade
         ],
@@ -153,7 +165,7 @@ def _old_jit_link(library: Library, build: Build, job: Job) -> Finding:
     )
 
 
-def of_another_cuda(library: Library, build: Build, job: Job) -> Finding:
+def of_another_cuda(library: NeededLibrary, build: Build, job: GpuWorkload) -> Finding:
     winner, other = library.copies[0], library.other_cuda(build)
     runs = driver_runs(other, job.machine)
     finding = job.fault(
@@ -171,11 +183,11 @@ def of_another_cuda(library: Library, build: Build, job: Job) -> Finding:
     return finding._replace(severity="warning") if runs else finding
 
 
-def _one_cuda(library: Library, build: Build, job: Job) -> list[Fix]:
+def _one_cuda(library: NeededLibrary, build: Build, job: GpuWorkload) -> list[Fix]:
     others = [
-        each for each in job.frameworks.cuda_builds if each.cuda[:1] not in ((), build.cuda[:1])
+        other for other in job.frameworks.cuda_builds if other.cuda[:1] not in ((), build.cuda[:1])
     ]
-    if rivals := [each.name for each in others if each.requires]:
+    if rivals := [package.name for package in others if package.requires]:
         return [
             Fix(f"Move {listed(rivals)} to its own environment, or to a CUDA {build.cuda[0]} build")
         ]
@@ -188,5 +200,10 @@ def _one_cuda(library: Library, build: Build, job: Job) -> list[Fix]:
 def _as_required(project: str, build: Build) -> str:
     """The build's own requirement for a wheel, or else its bare name."""
     return next(
-        (each for each in build.requires if cuda_libraries.project_of(each) == project), project
+        (
+            requirement
+            for requirement in build.requires
+            if cuda_libraries.project_of(requirement) == project
+        ),
+        project,
     )

@@ -66,7 +66,7 @@ def _mentioned(value: str, driver: Driver) -> list[Gpu]:
         numbers = range(int(first), int(last or first) + 1) if first else ()
         entries += [uuid[:4].upper() + uuid[4:].lower()] if uuid else map(str, numbers)
     found = (visible_among(driver.gpus, {VARIABLE: entry}) for entry in dict.fromkeys(entries))
-    return list(dict.fromkeys(gpu for each in found for gpu in each.given))
+    return list(dict.fromkeys(gpu for visible in found for gpu in visible.given))
 
 
 def _numbering(driver: Driver, settings: Settings) -> list[str]:

@@ -12,15 +12,15 @@ from envdoctor import (
     note,
 )
 from envdoctor.facts.cuda import compatibility
-from envdoctor.facts.cuda.libraries import Library, Stacks
-from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, Job, must_be_replaced
+from envdoctor.facts.cuda.libraries import FrameworkLibraries, NeededLibrary
+from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, GpuWorkload, must_be_replaced
 from envdoctor.frameworks import Build, Version
 
 _AMPERE, _FIRST_CUDA_FOR_AMPERE = (8, 0), (11,)
 
 
 @check("gpu.arch", healthcheck=True)
-def has_kernels(job: Job, found: Stacks | None) -> Iterator[Result]:
+def has_kernels(job: GpuWorkload, found: FrameworkLibraries | None) -> Iterator[Result]:
     """Has the framework kernels for this GPU?
 
     Compiled code serves GPUs of its own major and no older minor (sm_86 serves 8.9). PTX serves
@@ -63,7 +63,7 @@ def has_kernels(job: Job, found: Stacks | None) -> Iterator[Result]:
     yield Summary(f"compute capability {listed(list(map(dotted, capabilities)))} is supported")
 
 
-def _with_usual_archs(build: Build, job: Job) -> Build:
+def _with_usual_archs(build: Build, job: GpuWorkload) -> Build:
     if build.archs:
         return build
 
@@ -72,7 +72,7 @@ def _with_usual_archs(build: Build, job: Job) -> Build:
     return build._replace(archs=usual_archs(build, job.machine))
 
 
-def _verdict(build: Build, verdicts: dict[str, list[Version]], job: Job) -> Finding | None:
+def _verdict(build: Build, verdicts: dict[str, list[Version]], job: GpuWorkload) -> Finding | None:
     name, machine = f"{build.name} ({build.flavour})", job.machine
     if lacking := verdicts.get("none"):
         message = (
@@ -100,7 +100,7 @@ def _verdict(build: Build, verdicts: dict[str, list[Version]], job: Job) -> Find
     return None
 
 
-def _unsuitable(build: Build, message: str, job: Job, driver: str = "") -> Finding:
+def _unsuitable(build: Build, message: str, job: GpuWorkload, driver: str = "") -> Finding:
     has = f"built for {' '.join(build.archs)}" if build.archs else ""
     return job.fault(
         build,
@@ -111,7 +111,9 @@ def _unsuitable(build: Build, message: str, job: Job, driver: str = "") -> Findi
     )
 
 
-def _dropped_by_cudnn(build: Build, cudnn: Library | None, job: Job) -> Finding | None:
+def _dropped_by_cudnn(
+    build: Build, cudnn: NeededLibrary | None, job: GpuWorkload
+) -> Finding | None:
     copies = cudnn.copies if cudnn and job.machine.has_old_gpus else ()
     if not cudnn or not copies or copies[0].version < compatibility.CUDNN_WITHOUT_OLD_GPUS:
         return None
@@ -122,7 +124,7 @@ def _dropped_by_cudnn(build: Build, cudnn: Library | None, job: Job) -> Finding 
         capability for capability in job.machine.capabilities if capability < compatibility.TURING
     ]
     lowest, limit = build.cudnn[:2], compatibility.CUDNN_WITHOUT_OLD_GPUS
-    better = next((each for each in copies if lowest <= each.version < limit), None)
+    better = next((copy for copy in copies if lowest <= copy.version < limit), None)
     fixes = another_cudnn(cudnn, build, job, better) if lowest < limit else job.replacements(build)
     return job.fault(
         build,
@@ -136,7 +138,7 @@ def _dropped_by_cudnn(build: Build, cudnn: Library | None, job: Job) -> Finding 
     )
 
 
-def _cards(capabilities: list[Version], job: Job) -> str:
+def _cards(capabilities: list[Version], job: GpuWorkload) -> str:
     cards = {gpu.name: gpu.capability for gpu in job.machine.gpus}
     named = [f"{name} (sm_{c[0]}{c[1]})" for name, c in cards.items() if c and c in capabilities]
     return f"the {listed(named)}"

@@ -17,7 +17,7 @@ from envdoctor import (
     shell,
     warning,
 )
-from envdoctor.facts.cuda.workload import Job, must_be_replaced
+from envdoctor.facts.cuda.workload import GpuWorkload, must_be_replaced
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import DriverState
 
@@ -27,7 +27,7 @@ _USUALLY_ON_THE_CPU = ("onnxruntime",)
 
 @check("gpu.build")
 def is_gpu_build(
-    frameworks: Frameworks, installer: Installer, state: DriverState, job: Job | None
+    frameworks: Frameworks, installer: Installer, state: DriverState, job: GpuWorkload | None
 ) -> Iterator[Result]:
     """Is the framework a GPU build?
 
@@ -66,7 +66,7 @@ def is_gpu_build(
     yield Summary(listed([f"{build.name} ({build.flavour})" for build in frameworks.builds]))
 
 
-def _cpu_only(build: Build, job: Job) -> Finding:
+def _cpu_only(build: Build, job: GpuWorkload) -> Finding:
     what = build.why_cpu
     if job.machine.system == "windows" and build.module in ("tensorflow", "jax"):
         what = "has no GPU support on native Windows"
@@ -84,20 +84,22 @@ def _cpu_only(build: Build, job: Job) -> Finding:
     return job.fault(build, message, fixes=fixes, explains=effects)
 
 
-def _is_meant_for_the_cpu(build: Build, job: Job) -> bool:
+def _is_meant_for_the_cpu(build: Build, job: GpuWorkload) -> bool:
     if not job.needs_gpu_for(build):
         return True
     if build.module in _USUALLY_ON_THE_CPU:
         return not (job.settings.gpus and len(job.frameworks.builds) == 1)
-    others = [each for each in job.frameworks.cuda_builds if each.module not in _USUALLY_ON_THE_CPU]
+    others = [
+        build for build in job.frameworks.cuda_builds if build.module not in _USUALLY_ON_THE_CPU
+    ]
     # Such as TensorFlow for tf.data beside JAX, or torch for its DataLoader.
-    return any(each.module in job.imported or not job.imported for each in others)
+    return any(other.module in job.imported or not job.imported for other in others)
 
 
-def _overlap(build: Build, installer: Installer, job: Job | None) -> Finding:
+def _overlap(build: Build, installer: Installer, job: GpuWorkload | None) -> Finding:
     everyone = (build.distribution, *build.rivals)
-    names = [each.name for each in everyone]
-    on_gpu = [each for each in everyone if each.name.endswith("-gpu")]
+    names = [project.name for project in everyone]
+    on_gpu = [project for project in everyone if project.name.endswith("-gpu")]
     on_gpu = [build.distribution] if build.accelerator == "cuda" else on_gpu
     keep = (on_gpu or [e for e in everyone if not e.name.endswith("-cpu")] or everyone)[0]
     description = f"Remove all of them, and install only {keep.name}"
@@ -106,7 +108,7 @@ def _overlap(build: Build, installer: Installer, job: Job | None) -> Finding:
     if job and build.accelerator == "cpu":
         fixes = [fix for fix in job.replacements(build) if fix.command] or fixes
     fixes = [fix._replace(replaces_framework=True) for fix in fixes]
-    both = listed([f"{each.name} {each.version}" for each in everyone])
+    both = listed([f"{project.name} {project.version}" for project in everyone])
     effects = [f"{kind}:{name}" for name in names for kind in ("files", "version")]
     message = f"{both} are installed over each other in {build.folder.name}/"
     if job and build.accelerator == "cpu":

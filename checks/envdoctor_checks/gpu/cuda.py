@@ -17,8 +17,8 @@ from envdoctor import (
     note,
 )
 from envdoctor.facts.cuda import compatibility
-from envdoctor.facts.cuda.libraries import ON_REQUEST, Stack, Stacks
-from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, Job, must_be_replaced
+from envdoctor.facts.cuda.libraries import ON_REQUEST, CudaLibraries, FrameworkLibraries
+from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, GpuWorkload, must_be_replaced
 from envdoctor.frameworks import Build, Version
 from envdoctor.gpu import Driver
 from envdoctor_checks.gpu._effects import LIBCUDA
@@ -28,7 +28,7 @@ _STUB_LIBRARY = 34  # cuda.h
 
 @check("gpu.cuda", healthcheck=True)
 def cuda_runs(
-    driver: Driver, settings: Settings, job: Job | None, found: Stacks | None
+    driver: Driver, settings: Settings, job: GpuWorkload | None, found: FrameworkLibraries | None
 ) -> Iterator[Result]:
     """Can this driver run the framework's CUDA, and is that CUDA there?
 
@@ -76,7 +76,7 @@ def cuda_runs(
     yield Summary(f"driver {driver.version} runs {versions}")
 
 
-def _doubt(build: Build, job: Job, stack: Stack | None) -> str:
+def _doubt(build: Build, job: GpuWorkload, stack: CudaLibraries | None) -> str:
     if not build.cuda and not (stack and stack.cuda):
         return "" if build.module == "jittor" else f"{build.name} does not record its CUDA"
     if not job.machine.cuda:
@@ -87,7 +87,7 @@ def _doubt(build: Build, job: Job, stack: Stack | None) -> str:
     return "" if stack else f"the libraries of {build.name} could not be looked for"
 
 
-def _old_driver(build: Build, job: Job) -> Finding:
+def _old_driver(build: Build, job: GpuWorkload) -> Finding:
     machine = job.machine
     needed = compatibility.driver_for(build.cuda, machine.system)
     kernels = (
@@ -104,7 +104,7 @@ def _old_driver(build: Build, job: Job) -> Finding:
     )
 
 
-def _libraries(stack: Stack, job: Job) -> Iterator[Result]:
+def _libraries(stack: CudaLibraries, job: GpuWorkload) -> Iterator[Result]:
     build = stack.build
     if not all(library.is_sound(build) for library in stack.cuda):
         from envdoctor_checks.gpu._library_findings import library_faults
@@ -116,13 +116,15 @@ def _libraries(stack: Stack, job: Job) -> Iterator[Result]:
         from envdoctor.facts.cuda.libdevice import libdevice_missing
 
         yield libdevice_missing(build, job)
-    for copy in (each.copies[0] for each in stack.cuda if each.stem == "cudart" and each.copies):
+    for copy in (
+        library.copies[0] for library in stack.cuda if library.stem == "cudart" and library.copies
+    ):
         version = dotted(copy.version[:2] if copy.version[2:] else build.cuda)
         yield Glance("CUDA", f"{version} from {copy.origin}, for {build.title}")
         yield Recorded("gpu", {f"{build.module} cuda runtime": version})
 
 
-def _notes(stack: Stack, supported: Version) -> Iterator[Finding]:
+def _notes(stack: CudaLibraries, supported: Version) -> Iterator[Finding]:
     build = stack.build
     if any(library.copies[0].why == ON_REQUEST for library in stack.cuda):
         yield note(f"{build.name} finds CUDA only {ON_REQUEST}", subject=f"{build.module}-preload")

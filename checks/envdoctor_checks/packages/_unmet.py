@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from envdoctor import Finding, Settings, count, listed, note
 from envdoctor.facts.packages.inventory import Inventory
-from envdoctor.facts.packages.requirements import WEIGHTS, Demand, Demands
+from envdoctor.facts.packages.requirements import WEIGHTS, Requirement, Requirements
 from envdoctor.fixes.requirements import Fixer
 
 _MOST_FAULTS = 200
@@ -13,12 +13,20 @@ _MOST_EVIDENCE = 6
 
 
 class Wording:
-    def __init__(self, settings: Settings, demands: Demands, inventory: Inventory) -> None:
-        self._folder, self._demands, self._inventory = settings.working_folder, demands, inventory
+    def __init__(
+        self, settings: Settings, requirements: Requirements, inventory: Inventory
+    ) -> None:
+        self._folder, self._requirements, self._inventory = (
+            settings.working_folder,
+            requirements,
+            inventory,
+        )
 
     def findings(self, fixer: Fixer | None) -> Iterator[Finding]:
-        unmet = sorted(self._demands.unmet().values(), key=lambda u: WEIGHTS.index(u[0].weight))
-        faults = [each for each in unmet if each[0].weight != "note"]
+        unmet = sorted(
+            self._requirements.unmet().values(), key=lambda u: WEIGHTS.index(u[0].severity)
+        )
+        faults = [each for each in unmet if each[0].severity != "note"]
         notes = unmet[len(faults) :]
         optional = [each for each in notes if each[0].line]
         if len(optional) > _MOST_NOTES:
@@ -28,9 +36,11 @@ class Wording:
             fixes = fixer.fixes(each[0].spec.name) if fixer else []
             yield self._finding(each)._replace(fixes=tuple(fixes))
         if rest := faults[_MOST_FAULTS:]:
-            yield self._many(rest, "more requirement", "more")._replace(severity=rest[0][0].weight)
+            yield self._many(rest, "more requirement", "more")._replace(
+                severity=rest[0][0].severity
+            )
 
-    def _many(self, unmet: list[list[Demand]], noun: str, subject: str) -> Finding:
+    def _many(self, unmet: list[list[Requirement]], noun: str, subject: str) -> Finding:
         by_file: dict[str, list[str]] = {}
         for first, *_ in unmet:
             who = first.who(self._folder)
@@ -42,7 +52,7 @@ class Wording:
             evidence=[f"{file}: {listed(specs, 30)}" for file, specs in by_file.items()][:30],
         )
 
-    def _finding(self, unmet: list[Demand]) -> Finding:
+    def _finding(self, unmet: list[Requirement]) -> Finding:
         first, name = unmet[0], unmet[0].spec.name
         version = self._inventory.version(name, first.line.conda_name if first.line else "")
         twin = self._inventory.twin(name)
@@ -52,14 +62,14 @@ class Wording:
             state = f"but {name} {version} is installed"
         else:
             state = "which is not installed" + (f" ({twin} has the same modules)" if twin else "")
-        others = [each for each in self._demands.on[name] if each is not first]
-        telling = [each for each in others if not each.met]
+        others = [each for each in self._requirements.on[name] if each is not first]
+        telling = [requirement for requirement in others if not requirement.met]
         if name != "python":
-            telling += [d for d in others if d.met and d.spec.specifier and d.weight != "note"]
-        evidence = [each.wish(self._folder) for each in telling[:_MOST_EVIDENCE]]
+            telling += [d for d in others if d.met and d.spec.specifier and d.severity != "note"]
+        evidence = [requirement.describe(self._folder) for requirement in telling[:_MOST_EVIDENCE]]
         if len(telling) > _MOST_EVIDENCE:
             evidence.append(f"and {len(telling) - _MOST_EVIDENCE} more")
-        if first.weight == "note" and first.package and self._inventory.is_managed(first.package):
+        if first.severity == "note" and first.package and self._inventory.is_managed(first.package):
             evidence.append("The system or conda installed it, and goes by requirements of its own")
         effects: tuple[str, ...] = (f"version:{name}",)
         if version is None:
@@ -67,5 +77,5 @@ class Wording:
         causes = effects[:1]
         if len(unmet) == 1 and first.package:  # its own version may be what is wrong
             causes += (f"version:{first.package.name}",)
-        message = f"{first.wish(self._folder)}, {state}"
-        return Finding(first.weight, message, name, tuple(evidence), (), effects, causes)
+        message = f"{first.describe(self._folder)}, {state}"
+        return Finding(first.severity, message, name, tuple(evidence), (), effects, causes)

@@ -17,7 +17,7 @@ from envdoctor import (
     warning,
 )
 from envdoctor.facts.packages.inventory import Inventory
-from envdoctor.facts.packages.requirements import Demands
+from envdoctor.facts.packages.requirements import Requirements
 from envdoctor.project import Project
 
 
@@ -28,7 +28,7 @@ def requirements_are_met(
     startup: Startup,
     packages: Packages | None,
     inventory: Inventory | None,
-    demands: Demands | None,
+    requirements: Requirements | None,
     installer: Installer | None,
 ) -> Iterator[Result]:
     """Are the packages' and the project's requirements met?
@@ -58,19 +58,19 @@ def requirements_are_met(
             fixes=[Fix("Repair the file: until then, its requirements are not all checked")],
         )
     if packages is not None:
-        yield Recorded("packages", {each.name: each.version for each in packages})
+        yield Recorded("packages", {package.name: package.version for package in packages})
     if startup.interpreter is None:
         raise NotApplicable("the target Python does not start")
-    if inventory is None or demands is None:
+    if inventory is None or requirements is None:
         raise CannotTell("the installed packages' requirements could not be read")
     whose = count(len(inventory.packages), "package") + (
         " and the project" if project.requirements else ""
     )
-    unmet = demands.unmet()
+    unmet = requirements.unmet()
     yield Summary(f"{'nothing essential' if unmet else 'nothing'} is unmet for {whose}")
     if unmet:
         from envdoctor.fixes.requirements import Fixer
         from envdoctor_checks.packages._unmet import Wording
 
-        fixer = Fixer(settings, project, demands, inventory, installer) if installer else None
-        yield from Wording(settings, demands, inventory).findings(fixer)
+        fixer = Fixer(settings, project, requirements, inventory, installer) if installer else None
+        yield from Wording(settings, requirements, inventory).findings(fixer)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from envdoctor.explain.message import Message
 from envdoctor.explain.readers import callers, imports, memory, numbers
 from envdoctor.explain.readers.imports import read_traceback
-from envdoctor.explain.readers.reading import Reading
+from envdoctor.explain.readers.interpretation import Interpretation
 
-__all__ = ["READERS", "Reading", "read_traceback"]
+__all__ = ["READERS", "Interpretation", "read_traceback"]
 
 #: A reader gets the message and its named gaps, and returns None to reject the match.
-READERS: Mapping[str, Callable[[Message, Mapping[str, str]], Reading | None]] = {
+READERS: Mapping[str, Callable[[Message, Mapping[str, str]], Interpretation | None]] = {
     "gpu-memory": memory.read_gpu_memory,
     "host-memory": memory.read_host_memory,
     "free-memory": memory.read_free_memory,

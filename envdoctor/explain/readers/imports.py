@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 
 from envdoctor.explain.frames import Frame, is_library_path, module_of
 from envdoctor.explain.message import Message
-from envdoctor.explain.readers.reading import Reading
+from envdoctor.explain.readers.interpretation import Interpretation
 from envdoctor.knowledge.providers import providers_of
 from envdoctor.model.findings import Fix
 
@@ -26,7 +26,7 @@ _OFTEN_HIDDEN = frozenset(
 )
 
 
-def read_traceback(message: Message) -> Reading | None:
+def read_traceback(message: Message) -> Interpretation | None:
     """An import that lands in the user's file of the same name explains any exception."""
     frames = [frame for frame in message.frames if not frame.path.startswith("<frozen")]
     for caller, frame in itertools.pairwise(frames):
@@ -40,22 +40,22 @@ def read_traceback(message: Message) -> Reading | None:
     return _hidden_by(frames[0].path) if _script_broke_an_import(frames, message) else None
 
 
-def read_missing_module(message: Message, values: Mapping[str, str]) -> Reading:
+def read_missing_module(message: Message, values: Mapping[str, str]) -> Interpretation:
     module = values.get("module", "")
     package, _, submodule = module.partition(".")
     if "is not a package" in message.text:
-        return Reading("module-is-not-a-package", {"module": package})
+        return Interpretation("module-is-not-a-package", {"module": package})
     providers = providers_of(module)
     if not providers:
-        return Reading()
+        return Interpretation()
     if submodule and providers_of(package):
-        return Reading("submodule-missing", {"package": package})
+        return Interpretation("submodule-missing", {"package": package})
     # The command comes from the table: a name in a log is no reason to install anything.
     name = providers[0]
-    return Reading(fixes=(Fix(f"Install {name}", f"python -m pip install {name}"),))
+    return Interpretation(fixes=(Fix(f"Install {name}", f"python -m pip install {name}"),))
 
 
-def read_missing_name(message: Message, values: Mapping[str, str]) -> Reading | None:
+def read_missing_name(message: Message, values: Mapping[str, str]) -> Interpretation | None:
     """For `cannot import name` and `module has no attribute`: whose module is it?"""
     module = re.split(r"['\"\s(]", values.get("module", ""))[0]
     if module == "object":  # Python 2 does not name the module.
@@ -70,16 +70,18 @@ def read_missing_name(message: Message, values: Mapping[str, str]) -> Reading | 
     in_library = message.culprit is not None and message.culprit.in_library
     if "partially initialized" in message.text:
         if not installed:
-            return Reading("circular-import", names)
+            return Interpretation("circular-import", names)
         hidden = not origin and module == package and not in_library
-        return Reading("module-probably-hidden" if hidden else "package-half-imported", names)
+        return Interpretation(
+            "module-probably-hidden" if hidden else "package-half-imported", names
+        )
     if _should_have(module, values.get("name", ""), origin, message):
-        return Reading("module-probably-hidden", names)
+        return Interpretation("module-probably-hidden", names)
     if origin and not installed:
-        return Reading("own-module-lacks-name", names)
+        return Interpretation("own-module-lacks-name", names)
     # Reports often leave out the traceback, and then the caller is mostly a library.
     by_library = in_library or message.culprit is None
-    return Reading("library-needs-other-version" if by_library else None, names)
+    return Interpretation("library-needs-other-version" if by_library else None, names)
 
 
 def _script_broke_an_import(frames: list[Frame], message: Message) -> bool:
@@ -133,5 +135,5 @@ def _is_well_known(module: str) -> bool:
     return module in sys.stdlib_module_names or bool(providers_of(module))
 
 
-def _hidden_by(path: str) -> Reading:
-    return Reading("file-hides-module", {"file": path, "module": module_of(path)})
+def _hidden_by(path: str) -> Interpretation:
+    return Interpretation("file-hides-module", {"file": path, "module": module_of(path)})

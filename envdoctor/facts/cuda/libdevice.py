@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envdoctor.base import shell
 from envdoctor.base.text import dotted
-from envdoctor.facts.cuda.workload import Job, must_be_replaced
+from envdoctor.facts.cuda.workload import GpuWorkload, must_be_replaced
 from envdoctor.facts.frameworks.model import Build
 from envdoctor.fixes.cuda_libraries import joined
 from envdoctor.model.findings import Finding, Fix, warning
@@ -24,7 +24,7 @@ _FLAG = "--xla_gpu_cuda_data_dir"
 _GIVEN = rf"""{_FLAG}=("[^"]*"|'[^']*'|\S*)"""
 
 
-def lacks_libdevice(build: Build, job: Job, *, count_wheel: bool = True) -> bool:
+def lacks_libdevice(build: Build, job: GpuWorkload, *, count_wheel: bool = True) -> bool:
     """Only PyPI's builds are judged: others have another toolkit's path compiled in."""
     flags = job.settings.variables.get("XLA_FLAGS", "").strip()
     if (
@@ -35,7 +35,7 @@ def lacks_libdevice(build: Build, job: Job, *, count_wheel: bool = True) -> bool
         or (flags and not flags.startswith("-"))  # it names a file of flags
     ):
         return False
-    roots: list[str | Path] = [each.strip("'\"") for each in re.findall(_GIVEN, flags)]
+    roots: list[str | Path] = [given.strip("'\"") for given in re.findall(_GIVEN, flags)]
     roots += ("cuda_sdk_lib", f"{_TOOLKIT}-{dotted(build.cuda)}", _TOOLKIT, ".")
     if count_wheel and build.release >= _FINDS_THE_WHEEL:
         roots.append(_wheel_folder(build, job))
@@ -43,7 +43,7 @@ def lacks_libdevice(build: Build, job: Job, *, count_wheel: bool = True) -> bool
     return not any(os.path.isfile(job.settings.working_folder / file) for file in files)
 
 
-def libdevice_missing(build: Build, job: Job) -> Finding:
+def libdevice_missing(build: Build, job: GpuWorkload) -> Finding:
     return warning(
         f"{build.name} will not find {_FILE}, so what XLA compiles for the GPU will fail, "
         "Keras's optimizers included",
@@ -54,7 +54,7 @@ def libdevice_missing(build: Build, job: Job) -> Finding:
     )
 
 
-def supply_libdevice(build: Build, job: Job, *, count_wheel: bool = True) -> Fix:
+def supply_libdevice(build: Build, job: GpuWorkload, *, count_wheel: bool = True) -> Fix:
     """The wheel also has ptxas, which XLA looks for in the same folder."""
     if job.installer.externally_managed:
         return Fix(f"Install CUDA {dotted(build.cuda)}'s toolkit in {_TOOLKIT}")
@@ -68,5 +68,5 @@ def supply_libdevice(build: Build, job: Job, *, count_wheel: bool = True) -> Fix
     return joined("Install NVIDIA's wheel with it, and point XLA there", installing, pointing)
 
 
-def _wheel_folder(build: Build, job: Job) -> Path:
+def _wheel_folder(build: Build, job: GpuWorkload) -> Path:
     return Path(job.site_packages or build.distribution.location, "nvidia", "cuda_nvcc")

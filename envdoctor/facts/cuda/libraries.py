@@ -6,18 +6,18 @@ from typing import NamedTuple
 from envdoctor.base.errors import NotApplicable
 from envdoctor.base.process import Children
 from envdoctor.base.text import dotted, version_numbers
-from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, Job
+from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, GpuWorkload
 from envdoctor.facts.frameworks.model import Build, Refusal, Version
 from envdoctor.facts.native.loader import Loader
-from envdoctor.facts.packages.installed import Distribution
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.python.site import Site
 from envdoctor.model.declarations import probe
+from envdoctor.model.distribution import Distribution
 
 ON_REQUEST = "once the program has imported torch or called preload_dlls()"
 
 
-class Found(NamedTuple):
+class LibraryCopy(NamedTuple):
     """One copy of a library."""
 
     path: str
@@ -54,16 +54,16 @@ class Found(NamedTuple):
         return f"{self.path}{version}, {self.why}"
 
 
-class Library(NamedTuple):
+class NeededLibrary(NamedTuple):
     stem: str
     """`cublas`."""
     name: str
     """As it is asked for: `libcublas.so.12`."""
-    copies: tuple[Found, ...]
+    copies: tuple[LibraryCopy, ...]
     """The one that loads comes first."""
     linked: bool = False
     """The framework does not import without it."""
-    elsewhere: Found | None = None
+    elsewhere: LibraryCopy | None = None
     """For a missing one: a copy of the right version where the framework does not look."""
     instead: str = ""
     """For a missing one with no such copy: the path of one of another version."""
@@ -81,7 +81,7 @@ class Library(NamedTuple):
         return major if build.cuda and major != build.cuda[:1] else ()
 
     def refusal(self, build: Build) -> Refusal | None:
-        own = (each for each in build.refusals if each.stem == self.stem)
+        own = (library for library in build.refusals if library.stem == self.stem)
         return next((r for r in own if r.since <= self.copies[0].version < r.fixed), None)
 
     def is_sound(self, build: Build) -> bool:
@@ -90,28 +90,30 @@ class Library(NamedTuple):
         return not (self.copies[0].damage or self.copies[0].contested)
 
 
-class Stack(NamedTuple):
+class CudaLibraries(NamedTuple):
     build: Build
-    cuda: tuple[Library, ...]
-    cudnn: Library | None
-    cudnn_parts: tuple[Library, ...]
+    cuda: tuple[NeededLibrary, ...]
+    cudnn: NeededLibrary | None
+    cudnn_parts: tuple[NeededLibrary, ...]
     lacks_libdevice: bool = False
 
     @property
-    def foreign_parts(self) -> list[Found]:
+    def foreign_parts(self) -> list[LibraryCopy]:
         """Those that do not belong to the libcudnn that opens them."""
         if not self.cudnn or not self.cudnn.copies:
             return []
         front = self.cudnn.copies[0]
 
-        def belongs(part: Found) -> bool:
+        def belongs(part: LibraryCopy) -> bool:
             if part.version[1:] and front.version[1:]:
                 return part.version[:3] == front.version[:3]
             return os.path.samefile(part.folder, front.folder) and not (
                 front.wheel and part.altered
             )
 
-        return [part for each in self.cudnn_parts for part in each.copies if not belongs(part)]
+        return [
+            part for library in self.cudnn_parts for part in library.copies if not belongs(part)
+        ]
 
 
 def suits(cudnn: Version, build: Build) -> bool:
@@ -120,14 +122,18 @@ def suits(cudnn: Version, build: Build) -> bool:
     return not known or (cudnn[0] == build.cudnn[0] and cudnn[:known] >= build.cudnn[:known])
 
 
-class Stacks(NamedTuple):
-    stacks: tuple[Stack, ...]
+class FrameworkLibraries(NamedTuple):
+    stacks: tuple[CudaLibraries, ...]
 
 
 @probe
 def find_libraries(
-    job: Job, loader: Loader | None, interpreter: Interpreter, site: Site, children: Children
-) -> Stacks:
+    job: GpuWorkload,
+    loader: Loader | None,
+    interpreter: Interpreter,
+    site: Site,
+    children: Children,
+) -> FrameworkLibraries:
     builds = job.frameworks.cuda_builds
     if not builds or not (loader or job.machine.system == "windows"):
         raise NotApplicable("the loader's search is not known here" if builds else NO_CUDA_BUILD)
@@ -135,10 +141,10 @@ def find_libraries(
     from envdoctor.facts.cuda.search import Search
 
     stacks = (Search(build, job, loader, interpreter, site, children).run() for build in builds)
-    return Stacks(tuple(_with_libdevice(stack, job) for stack in stacks))
+    return FrameworkLibraries(tuple(_with_libdevice(stack, job) for stack in stacks))
 
 
-def _with_libdevice(stack: Stack, job: Job) -> Stack:
+def _with_libdevice(stack: CudaLibraries, job: GpuWorkload) -> CudaLibraries:
     if stack.build.module != "tensorflow" or not stack.build.loading.binaries:
         return stack
     from envdoctor.facts.cuda.libdevice import lacks_libdevice

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from envdoctor.base.process import Children, child_script
 from envdoctor.base.text import version_numbers
-from envdoctor.facts.cuda.libraries import Found
+from envdoctor.facts.cuda.libraries import LibraryCopy
 from envdoctor.facts.cuda.library_names import WHEELS
 from envdoctor.facts.frameworks.model import Build, Version
 from envdoctor.facts.frameworks.reading import cudnn_in_headers
 from envdoctor.facts.packages.file_lists import FileList, ListedFile, parse_rows
-from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.packages.installed import Packages
+from envdoctor.model.distribution import Distribution
 
 _LOAD_SECONDS = 10
 
@@ -20,13 +21,13 @@ _LOAD_SECONDS = 10
 class Identifier:
     def __init__(self, build: Build, packages: Packages, children: Children) -> None:
         self._build, self._children = build, children
-        self._wheels = [each for each in packages.records if each.name.startswith("nvidia-")]
+        self._wheels = [record for record in packages.records if record.name.startswith("nvidia-")]
         self._lists: dict[Path, FileList] = {}
 
     def wheels_of(self, stem: str) -> list[Distribution]:
         name = f"nvidia-{WHEELS.get(stem, stem)}"
         return [
-            each for each in self._wheels if name in (each.name, each.name.rpartition("-cu")[0])
+            wheel for wheel in self._wheels if name in (wheel.name, wheel.name.rpartition("-cu")[0])
         ]
 
     def listing(self, wheel: Distribution) -> str:
@@ -34,18 +35,20 @@ class Identifier:
             self._lists[wheel.record] = FileList(wheel)
         return self._lists[wheel.record].text
 
-    def identify(self, stem: str, path: str, why: str, *, may_load: bool = False) -> Found:
-        rows = [(each, row) for each in self.wheels_of(stem) if (row := self._row_in(each, path))]
+    def identify(self, stem: str, path: str, why: str, *, may_load: bool = False) -> LibraryCopy:
+        rows = [
+            (wheel, row) for wheel in self.wheels_of(stem) if (row := self._row_in(wheel, path))
+        ]
         actual = os.path.getsize(path) if rows else 0
-        intact = [each for each, row in rows if row.size == actual]
+        intact = [wheel for wheel, row in rows if row.size == actual]
         # If two wheels' files are equally long, the later one has overwritten the other.
-        wheel = max(intact, key=lambda each: os.stat(each.record).st_mtime_ns, default=None)
+        wheel = max(intact, key=lambda package: os.stat(package.record).st_mtime_ns, default=None)
         named = version_numbers(os.path.realpath(path).rpartition(".so.")[2])
-        version, claimants = wheel.release if wheel else named, tuple(each for each, _ in rows)
+        version, claimants = wheel.release if wheel else named, tuple(wheel for wheel, _ in rows)
         if may_load and len(version) < 2:
             version = self._cudnn_version(path, claimants) or version
         altered = not intact and any(row.size is not None for _, row in rows)
-        return Found(path, why, version, wheel, claimants, altered=altered)
+        return LibraryCopy(path, why, version, wheel, claimants, altered=altered)
 
     def lists_libraries(self, wheel: Distribution) -> bool:
         return ".so" in self.listing(wheel) or ".dll" in self.listing(wheel)

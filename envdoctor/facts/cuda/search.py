@@ -7,10 +7,16 @@ from pathlib import Path
 
 from envdoctor.base.process import Children
 from envdoctor.base.text import dotted, version_numbers
-from envdoctor.facts.cuda.libraries import ON_REQUEST, Found, Library, Stack, suits
+from envdoctor.facts.cuda.libraries import (
+    ON_REQUEST,
+    CudaLibraries,
+    LibraryCopy,
+    NeededLibrary,
+    suits,
+)
 from envdoctor.facts.cuda.library_names import file_name, file_names, stem_of, wheel_name
 from envdoctor.facts.cuda.library_versions import Identifier, search_file
-from envdoctor.facts.cuda.workload import Job
+from envdoctor.facts.cuda.workload import GpuWorkload
 from envdoctor.facts.frameworks.model import Build
 from envdoctor.facts.native.elf import Elf, NotElf
 from envdoctor.facts.native.loader import Loader
@@ -31,7 +37,7 @@ class Search:
     def __init__(
         self,
         build: Build,
-        job: Job,
+        job: GpuWorkload,
         loader: Loader | None,
         interpreter: Interpreter,
         site: Site,
@@ -40,9 +46,9 @@ class Search:
         self._build, self._loading, self._system = build, build.loading, job.machine.system
         self._loader, self._interpreter, self._site = loader, interpreter, site
         self._identifier = Identifier(build, job.packages, children)
-        self._libraries: dict[str, Library] = {}
+        self._libraries: dict[str, NeededLibrary] = {}
 
-    def run(self) -> Stack:
+    def run(self) -> CudaLibraries:
         binaries = tuple(filter(None, map(self._elf, self._loading.binaries)))
         for binary in binaries:
             self._follow((binary,), linked=not self._loading.last_on_request)
@@ -54,7 +60,7 @@ class Search:
         self._compare_jit_link()
         cudnn = self._libraries.pop("cudnn", None)
         parts = tuple(self._parts(cudnn.copies[0])) if cudnn and cudnn.copies else ()
-        return Stack(self._build, tuple(self._libraries.values()), cudnn, parts)
+        return CudaLibraries(self._build, tuple(self._libraries.values()), cudnn, parts)
 
     def _elf(self, path: str | Path) -> Elf | None:
         return self._loader.read(path) if self._loader else None
@@ -63,9 +69,9 @@ class Search:
         for name in chain[0].needed:
             if (stem := stem_of(name)) and stem not in self._libraries:
                 copies = self._copies(stem, name, chain)
-                self._add(Library(stem, name, copies, linked), chain)
+                self._add(NeededLibrary(stem, name, copies, linked), chain)
 
-    def _add(self, library: Library, chain: _Chain) -> None:
+    def _add(self, library: NeededLibrary, chain: _Chain) -> None:
         if not library.copies:
             elsewhere = self._elsewhere(library)
             instead = "" if elsewhere else self._other_version(library.stem)
@@ -80,21 +86,21 @@ class Search:
             names = [f"lib{stem}.so", *(names if self._loading.guessed else ())]
         for name in names:
             if copies := self._copies(stem, name, chain) or self._in_metadata(stem, name):
-                return self._add(Library(stem, name, copies), chain)
+                return self._add(NeededLibrary(stem, name, copies), chain)
         if names and stem in self._loading.opens:
-            self._add(Library(stem, names[0], ()), chain)
+            self._add(NeededLibrary(stem, names[0], ()), chain)
         return None
 
     def _accept_the_runtime(self) -> None:
         for name in self._versioned("cudart"):
             if copies := self._copies("cudart", name, ()) or self._in_metadata("cudart", name):
                 kept = {s: lib for s, lib in self._libraries.items() if lib.copies or s == "cudnn"}
-                self._libraries = {**kept, "cudart": Library("cudart", name, copies)}
+                self._libraries = {**kept, "cudart": NeededLibrary("cudart", name, copies)}
 
     def _versioned(self, stem: str) -> list[str]:
         return file_names(stem, self._build.cuda, self._build.cudnn, self._system)
 
-    def _copies(self, stem: str, name: str, chain: _Chain) -> tuple[Found, ...]:
+    def _copies(self, stem: str, name: str, chain: _Chain) -> tuple[LibraryCopy, ...]:
         distinct: dict[str, tuple[str, str]] = {}
         for path, why in self._places(name, chain):
             distinct.setdefault(os.path.realpath(path), (path, why))
@@ -102,7 +108,7 @@ class Search:
                 break  # only for these do the copies that lose matter
         return tuple(self._identify(stem, *place) for place in distinct.values())
 
-    def _identify(self, stem: str, path: str, why: str) -> Found:
+    def _identify(self, stem: str, path: str, why: str) -> LibraryCopy:
         found = self._identifier.identify(stem, path, why, may_load=stem == "cudnn")
         elf = self._loader.examine(path) if self._loader else None
         if isinstance(elf, NotElf):
@@ -133,18 +139,20 @@ class Search:
         )
         yield from _within(self._on_path(), name, "through PATH")
         if self._build.module in ("torch", "cupy", "paddle") and variables.get("CUDA_PATH"):
-            folders = (Path(variables["CUDA_PATH"], each) for each in ("bin", "bin/x64"))
+            folders = (Path(variables["CUDA_PATH"], subfolder) for subfolder in ("bin", "bin/x64"))
             yield from _within(tuple(folders), name, "through CUDA_PATH")
 
-    def _in_metadata(self, stem: str, name: str) -> tuple[Found, ...]:
+    def _in_metadata(self, stem: str, name: str) -> tuple[LibraryCopy, ...]:
         """A wheel that lists no library at all is taken at its word."""
         for wheel in self._identifier.wheels_of(stem):
             right_cuda = wheel.name == wheel_name(stem, self._build.cuda or (0,))
             if right_cuda and not self._identifier.lists_libraries(wheel):
-                return (Found(str(wheel.record / name), "by its metadata", wheel.release, wheel),)
+                return (
+                    LibraryCopy(str(wheel.record / name), "by its metadata", wheel.release, wheel),
+                )
         return ()
 
-    def _elsewhere(self, library: Library) -> Found | None:
+    def _elsewhere(self, library: NeededLibrary) -> LibraryCopy | None:
         """Under its own name or, for `libcudnn.so`, under the one with the right version."""
         exact = [] if library.name.endswith(".so") else [library.name]
         for name in exact or self._versioned(library.stem):
@@ -168,7 +176,7 @@ class Search:
         patterns += ["/usr/local/cuda*", "/opt/cuda*", "/usr/local/cudnn*"]
         homes += [home for pattern in patterns for home in sorted(glob.glob(pattern))]
         inside = ("bin", "Library/bin") if self._system == "windows" else ("lib", "lib64")
-        folders = [Path(home, each) for home in homes if home for each in inside]
+        folders = [Path(home, subfolder) for home in homes if home for subfolder in inside]
         if not self._loader:
             return (*self._on_path(), *folders)
         searched = map(Path, self._loader.library_path)
@@ -194,7 +202,7 @@ class Search:
             lacks = f"the functions of CUDA {dotted(cuda)}" if older else ""
         self._libraries["nvJitLink"] = link._replace(lacks=lacks)
 
-    def _parts(self, front: Found) -> Iterator[Library]:
+    def _parts(self, front: LibraryCopy) -> Iterator[NeededLibrary]:
         major = front.version[0] if front.version else 0
         parts = _CUDNN_PARTS.get(major, ())
         names = [file_name(f"cudnn_{part}", str(major), self._system) for part in parts]
@@ -211,7 +219,7 @@ class Search:
                 list(self._by_loader(name, (elf,) if elf else ())) if mixes or not beside else []
             )
             copies = (self._identifier.identify("cudnn", *place) for place in [*asked, *beside][:1])
-            yield Library("cudnn", name, tuple(copies))
+            yield NeededLibrary("cudnn", name, tuple(copies))
 
 
 def _is_for_cuda_13(path: str, build: Build) -> bool:

@@ -24,7 +24,7 @@ NO_CUDA_BUILD = "no framework with a CUDA build is installed"
 NO_PYTHON = "the target Python does not start"
 
 
-class Job(NamedTuple):
+class GpuWorkload(NamedTuple):
     machine: Machine
     frameworks: Frameworks
     imported: frozenset[str]
@@ -82,7 +82,7 @@ def must_be_replaced(build: Build) -> str:
 
 
 @probe
-def describe_job(
+def describe_workload(
     driver: Driver,
     visible: VisibleGpus,
     frameworks: Frameworks,
@@ -93,7 +93,7 @@ def describe_job(
     packages: Packages,
     settings: Settings,
     site: Site,
-) -> Job:
+) -> GpuWorkload:
     machine = Machine(
         driver.version,
         driver.cuda or newest_cuda_of(driver.version, system.kind),
@@ -105,7 +105,9 @@ def describe_job(
     modules = (build.module for build in frameworks.builds)
     imported = frozenset(module for module in modules if source and source.mentions(module))
     wants_gpu = bool(settings.gpus) or not visible.hidden_on_purpose
-    own = next((each for each in site.folders if each.is_relative_to(site.prefix)), None)
+    own = next((folder for folder in site.folders if folder.is_relative_to(site.prefix)), None)
     goes_there = own and (installer.needs_sudo or os.access(own, os.W_OK))
     target = own if goes_there else interpreter.user_site
-    return Job(machine, frameworks, imported, wants_gpu, installer, packages, settings, target)
+    return GpuWorkload(
+        machine, frameworks, imported, wants_gpu, installer, packages, settings, target
+    )

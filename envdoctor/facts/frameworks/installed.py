@@ -8,9 +8,10 @@ from envdoctor.base.entry_points import entry_points
 from envdoctor.base.process import Children, child_script
 from envdoctor.facts.frameworks.model import Adapter, Build, Context, is_among
 from envdoctor.facts.host.system import System
-from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.python.site import Site
 from envdoctor.model.declarations import probe
+from envdoctor.model.distribution import Distribution
 from envdoctor.model.settings import Settings
 
 PLUGIN_GROUP = "envdoctor.frameworks"
@@ -55,7 +56,7 @@ def find_frameworks(
     settings: Settings, packages: Packages, site: Site, system: System, children: Children
 ) -> Frameworks:
     context = Context(packages, settings.variables, system.kind, tuple(site.listings), children)
-    candidates = [each for each in packages if is_framework(each.name)]
+    candidates = [package for package in packages if is_framework(package.name)]
     troubles: list[str] = []
     builds, adapters = [], {}
     sources = [(_built_in(module), candidates) for module in _PROJECTS]

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from envdoctor.base.process import Children
 from envdoctor.base.text import dotted, version_numbers
-from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.packages.installed import Packages
+from envdoctor.model.distribution import Distribution
 
 Version = tuple[int, ...]
 Accelerator = Literal["cuda", "cpu", "rocm", "apple", "intel", "unknown"]
@@ -127,7 +128,7 @@ class Adapter(NamedTuple):
     """For `gpu.compute`: see envdoctor/children/compute_framework.py."""
 
     def installed(self, packages: Iterable[Distribution]) -> tuple[Distribution, ...]:
-        return tuple(each for each in packages if is_among(each.name, self.projects))
+        return tuple(package for package in packages if is_among(package.name, self.projects))
 
 
 def is_among(project: str, projects: tuple[str, ...]) -> bool:

@@ -9,7 +9,7 @@ from envdoctor.base.files import load_table, names_in, text_or_empty
 from envdoctor.base.process import Children
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks.model import Context, Version
-from envdoctor.facts.packages.installed import Distribution
+from envdoctor.model.distribution import Distribution
 
 _ASSIGNMENT = (
     r"""(?m)(?:^(\w+)[ \t]*(?::[^=\n]*)?=|\(["'](\w+)["'],|["'](\w+)["']:)"""
@@ -79,7 +79,7 @@ def wheel_folders(context: Context, cuda: Version) -> tuple[Path, ...]:
             if part[2:].isdigit() and cuda and part != f"cu{cuda[0]}":
                 continue
             inside = ("bin", "bin/x86_64") if context.system == "windows" else ("lib",)
-            folders += (entry / "nvidia" / part / each for each in inside)
+            folders += (entry / "nvidia" / part / subfolder for subfolder in inside)
     return tuple(folders)
 
 
@@ -126,7 +126,9 @@ def last_installed(distributions: tuple[Distribution, ...]) -> Distribution:
         except OSError:
             return 0
 
-    nearest = [each for each in distributions if each.location == distributions[0].location]
+    nearest = [
+        package for package in distributions if package.location == distributions[0].location
+    ]
     return max(nearest, key=installed_at)
 
 

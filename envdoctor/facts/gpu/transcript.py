@@ -150,7 +150,7 @@ def _gpu(index: int, fields: dict[str, Any]) -> Gpu:
 
 
 def _processes(fields: dict[str, Any]) -> tuple[GpuProcess, ...]:
-    return tuple(GpuProcess(*each) for each in fields.get("processes", ()))
+    return tuple(GpuProcess(*process) for process in fields.get("processes", ()))
 
 
 def _with_host_memory(gpu: Gpu) -> Gpu:

@@ -37,7 +37,7 @@ class VisibleGpus(NamedTuple):
 
     def includes(self, gpu: Gpu) -> bool:
         """Whether the job sees this GPU, or a MIG instance of it."""
-        return any(each.number == gpu.number for each in self.gpus)
+        return any(seen.number == gpu.number for seen in self.gpus)
 
     def value_for(self, gpus: Iterable[Gpu]) -> str:
         """The CUDA_VISIBLE_DEVICES that selects these: UUIDs wherever an index could mislead."""

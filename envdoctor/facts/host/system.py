@@ -61,7 +61,7 @@ class System(NamedTuple):
         last = _reinstalling(manager, last) if reinstall else last
         run = shell.command if manager == "brew" else self.as_root
         return shell.chain(
-            *(run(manager, *each) for each in before), run(manager, *last, *packages)
+            *(run(manager, *words) for words in before), run(manager, *last, *packages)
         )
 
 

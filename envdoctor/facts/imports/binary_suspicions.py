@@ -9,11 +9,12 @@ from envdoctor.base.files import names_in
 from envdoctor.base.text import dotted, version_numbers
 from envdoctor.base.units import MIB
 from envdoctor.facts.frameworks.model import Build
-from envdoctor.facts.imports.suspicion import Doubt, knowledge
+from envdoctor.facts.imports.suspicion import Suspicion, knowledge
 from envdoctor.facts.native.binaries import Binaries, Binary, Compiled
 from envdoctor.facts.native.elf import Elf, NotElf, read_elf
 from envdoctor.facts.native.sections import Sections
-from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.packages.installed import Packages
+from envdoctor.model.distribution import Distribution
 
 _C_API, _NUMPY_2 = b"_ARRAY_API", b"numpy._core"
 _NUMPY_1 = (b"numpy.core._multiarray_umath\0", b"numpy.core.multiarray\0")
@@ -35,7 +36,7 @@ _TORCH_SIGNS = (
 )
 
 
-def built_for_numpy_1(packages: Packages, binaries: Binaries, deep: bool) -> Iterator[Doubt]:
+def built_for_numpy_1(packages: Packages, binaries: Binaries, deep: bool) -> Iterator[Suspicion]:
     numpy = packages.get("numpy")
     if numpy is None or numpy.release < (2,):
         return
@@ -52,7 +53,7 @@ def built_for_numpy_1(packages: Packages, binaries: Binaries, deep: bool) -> Ite
             deep or bool(first_fit) or any(r[:5].lower() == "numpy" for r in package.requires)
         )
         if old := _numpy_1_binary(compiled, _BUDGETS[uses_numpy]):
-            yield Doubt("numpy", package, old.relative, "", _NUMPY_SIGNS, old.module)
+            yield Suspicion("numpy", package, old.relative, "", _NUMPY_SIGNS, old.module)
 
 
 def _is_large(package: Distribution) -> bool:
@@ -61,7 +62,7 @@ def _is_large(package: Distribution) -> bool:
 
 def _numpy_1_binary(compiled: Compiled, budget: int) -> Binary | None:
     """A package's modules are built together, so the first that uses NumPy speaks for all."""
-    bridges = [each for each in compiled.binaries if "_python." in each.relative]
+    bridges = [binary for binary in compiled.binaries if "_python." in binary.relative]
     modules = compiled.modules
     spread = modules[:: max(1, len(modules) // _MOST_MODULES_SEARCHED)]
     for binary in dict.fromkeys((*bridges, *spread)):
@@ -76,7 +77,7 @@ def _numpy_1_binary(compiled: Compiled, budget: int) -> Binary | None:
     return None
 
 
-def built_for_another_torch(torch: Build, binaries: Binaries) -> Iterator[Doubt]:
+def built_for_another_torch(torch: Build, binaries: Binaries) -> Iterator[Suspicion]:
     own = torch.folder / "lib"
     libraries = {n: f"{own}/{n}" for n in names_in(own) if n.startswith(_TORCH_LIBRARIES)}
     for compiled in binaries.packages:
@@ -89,9 +90,9 @@ def built_for_another_torch(torch: Build, binaries: Binaries) -> Iterator[Doubt]
         variants = {re.sub(r"\d+", "", binary.relative) for binary, _ in linked}
         if found and (len(found) == len(linked) or len(variants) == len(linked)):
             binary, lack = found[0]
-            yield Doubt("torch", package, binary.relative, lack, _TORCH_SIGNS, binary.module)
+            yield Suspicion("torch", package, binary.relative, lack, _TORCH_SIGNS, binary.module)
         elif tagged := _mismatch_in_version(package, torch, by_number=not linked):
-            yield Doubt("torch", package, "", tagged, _TORCH_SIGNS)
+            yield Suspicion("torch", package, "", tagged, _TORCH_SIGNS)
 
 
 def companion_release(name: str, torch: tuple[int, ...]) -> tuple[int, ...]:
@@ -107,7 +108,11 @@ def companion_release(name: str, torch: tuple[int, ...]) -> tuple[int, ...]:
 def _is_add_on(package: Distribution) -> bool:
     """Many do not declare torch, since they need it before pip could install it."""
     named = "torch" in package.name or package.name in knowledge("torch")["undeclared"]
-    return named or any("torch" in each for each in package.requires) or not package.requires
+    return (
+        named
+        or any("torch" in requirement for requirement in package.requires)
+        or not package.requires
+    )
 
 
 def _linked_to_torch(compiled: Compiled) -> Iterator[tuple[Binary, Elf]]:

@@ -10,8 +10,8 @@ from envdoctor.facts.imports.importer import Importer, Trial
 from envdoctor.facts.native.binaries import TEST_FOLDERS, Binary, front_of, module_name
 from envdoctor.facts.native.survey import WRONG_BUILD, Obstacle, Suspect, is_of_the_driver
 from envdoctor.facts.packages.graph import Impact
-from envdoctor.facts.packages.installed import Distribution
 from envdoctor.facts.source.parsing import parse_exactly
+from envdoctor.model.distribution import Distribution
 
 _MOST_FILES_SEARCHED = 3000
 _WORDS_ABOUT_LOADING = ("ImportError", "OSError", "load", "librar", "built", "compile", "extension")

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from envdoctor.base.files import Unreadable, read_bytes
 from envdoctor.base.specs import satisfies
 from envdoctor.base.text import version_numbers
-from envdoctor.facts.imports.suspicion import Doubt, knowledge
+from envdoctor.facts.imports.suspicion import Suspicion, knowledge
 from envdoctor.facts.native.binaries import TEST_FOLDERS, module_name
 from envdoctor.facts.packages.file_lists import FileLists
-from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.python.site import Site
+from envdoctor.model.distribution import Distribution
 
 _OLD_CODE_SIGNS = ("Descriptors cannot",)
 _NEW_CODE_SIGNS = ("'runtime_version'", "'builder'", "Gencode/Runtime", "gencode")
@@ -20,7 +21,7 @@ _SHORT_RECORD = 4096
 _LARGEST_SOURCE = 1 << 20
 
 
-def known_pairs(packages: Packages) -> Iterator[Doubt]:
+def known_pairs(packages: Packages) -> Iterator[Suspicion]:
     for name, row in knowledge("pairs").items():
         package, other = packages.get(row["package"][0]), packages.get(row["beside"][0])
         if not package or not other or row.get("unless", "-") in packages:
@@ -28,17 +29,19 @@ def known_pairs(packages: Packages) -> Iterator[Doubt]:
         if satisfies(package.version, row["package"][1]) and satisfies(
             other.version, row["beside"][1]
         ):
-            yield Doubt("pair", package, "", name, tuple(row["signs"]), row.get("module", ""))
+            yield Suspicion("pair", package, "", name, tuple(row["signs"]), row.get("module", ""))
 
 
-def generated_protobuf_code(packages: Packages, lists: FileLists) -> Iterator[Doubt]:
+def generated_protobuf_code(packages: Packages, lists: FileLists) -> Iterator[Suspicion]:
     protobuf = packages.get("protobuf")
     if protobuf is None:
         return
     for package in packages:
         text = lists.of(package).text
-        wishes = [each for each in package.requires if each.startswith("protobuf")]
-        is_optional = bool(wishes) and all("extra" in each for each in wishes)
+        wishes = [
+            requirement for requirement in package.requires if requirement.startswith("protobuf")
+        ]
+        is_optional = bool(wishes) and all("extra" in wish for wish in wishes)
         if package is protobuf or is_optional or "_pb2.py," not in text:
             continue
         # The first and the last, since some ship one set of files for each protobuf.
@@ -47,7 +50,7 @@ def generated_protobuf_code(packages: Packages, lists: FileLists) -> Iterator[Do
         needs = [_protobuf_needed(_source(package, file), protobuf.release) for file in files]
         if all(needs) and "/tests/" not in files[0]:
             signs = _OLD_CODE_SIGNS if needs[0].startswith("<") else _NEW_CODE_SIGNS
-            yield Doubt("protobuf", package, files[0], needs[0], signs, module_name(files[0]))
+            yield Suspicion("protobuf", package, files[0], needs[0], signs, module_name(files[0]))
 
 
 def _protobuf_needed(code: bytes, installed: tuple[int, ...]) -> str:
@@ -63,7 +66,7 @@ def _protobuf_needed(code: bytes, installed: tuple[int, ...]) -> str:
 
 def imports_of_removed_modules(
     packages: Packages, lists: FileLists, site: Site, interpreter: Interpreter
-) -> Iterator[Doubt]:
+) -> Iterator[Suspicion]:
     present = {name for names in site.listings.values() for name in names}
     gone = [
         name
@@ -82,7 +85,7 @@ def imports_of_removed_modules(
 
 def _importing_at_the_top(
     package: Distribution, lists: FileLists, gone: list[str]
-) -> Iterator[Doubt]:
+) -> Iterator[Suspicion]:
     # This metadata version came in late 2024, so a large package with it has met current
     # Pythons. A small one may be an old source release that pip built today.
     head = package.metadata[:21] if isinstance(package.metadata, bytes) else b""
@@ -122,8 +125,8 @@ def _own_imports(code: bytes, file: str) -> Iterator[str]:
             yield f"{first or folder}/{sibling or rest.replace('.', '/')}"
 
 
-def _of_removed(package: Distribution, file: str, name: str, module: str) -> Doubt:
-    return Doubt("removed", package, file, name, (f"No module named '{name}'",), module)
+def _of_removed(package: Distribution, file: str, name: str, module: str) -> Suspicion:
+    return Suspicion("removed", package, file, name, (f"No module named '{name}'",), module)
 
 
 def _source(package: Distribution, relative: str) -> bytes:

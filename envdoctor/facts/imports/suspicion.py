@@ -2,11 +2,11 @@
 
 from typing import Any, Literal, NamedTuple
 
-from envdoctor.facts.packages.installed import Distribution
 from envdoctor.knowledge import table
+from envdoctor.model.distribution import Distribution
 
 
-class Doubt(NamedTuple):
+class Suspicion(NamedTuple):
     kind: Literal["numpy", "torch", "protobuf", "removed", "pair"]
     package: Distribution
     file: str = ""

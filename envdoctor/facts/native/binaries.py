@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from envdoctor.base.files import names_in, text_or_empty
 from envdoctor.facts.packages.file_lists import FileList, FileLists
-from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.python.site import Site
 from envdoctor.model.declarations import probe
+from envdoctor.model.distribution import Distribution
 
 TEST_FOLDERS = frozenset(("tests", "test", "__pycache__"))
 _MOST_FOLDERS_WALKED = 400
@@ -40,7 +41,7 @@ class Compiled(NamedTuple):
 
     @property
     def modules(self) -> list[Binary]:
-        return [each for each in self.binaries if each.module and not each.foreign]
+        return [binary for binary in self.binaries if binary.module and not binary.foreign]
 
 
 class Binaries(NamedTuple):
@@ -49,8 +50,8 @@ class Binaries(NamedTuple):
 
 def trusted_records(packages: Packages) -> list[Distribution]:
     """Without the projects that have two records in one folder: either may be the stale one."""
-    copies = Counter((each.name, each.location) for each in packages.records)
-    return [each for each in packages if copies[each.name, each.location] == 1]
+    copies = Counter((package.name, package.location) for package in packages.records)
+    return [package for package in packages if copies[package.name, package.location] == 1]
 
 
 def wheel_tags(package: Distribution) -> str:
@@ -144,7 +145,7 @@ def _is_compiled(name: str) -> bool:
 
 def _unrecorded(packages: Packages, lists: FileLists, site: Site) -> Iterator[Distribution]:
     """Modules that were copied into site-packages, each dressed as a package of its own."""
-    owned = {name for each in packages.records for name in lists.of(each).top_levels}
+    owned = {name for record in packages.records for name in lists.of(record).top_levels}
     for folder in site.folders:
         for entry in site.listings[folder]:
             name = entry.partition(".")[0]

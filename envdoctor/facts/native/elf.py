@@ -134,7 +134,7 @@ class _Reader(OpenFile):
         if table + length > self.size:
             raise NotElf(self.path, "is cut short")
         segments = list(struct.iter_unpack(segment, self._bytes(table, length)))
-        self._loads = [each for each in segments if each[0] == _PT_LOAD]
+        self._loads = [segment for segment in segments if segment[0] == _PT_LOAD]
         if any(offset + size > self.size for _, offset, _, size in self._loads if size):
             raise NotElf(self.path, "is cut short")
         places = {kind: (offset, size) for kind, offset, _, size in segments}

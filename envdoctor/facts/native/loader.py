@@ -125,7 +125,9 @@ class Loader:
             yield f"{folder}/{soname}", reason, owner
         if not self.musl:
             yield from ((path, "ld.so.cache", None) for path in self._cache.paths(soname))
-        yield from ((f"{each}/{soname}", "default folder", None) for each in self._default_folders)
+        yield from (
+            (f"{folder}/{soname}", "default folder", None) for folder in self._default_folders
+        )
 
     def _folders_before_cache(self, asking: Elf, needed_by: Sequence[Elf]) -> Iterator[_Place]:
         chain = (*needed_by, self.program)

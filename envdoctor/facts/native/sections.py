@@ -46,7 +46,7 @@ class Sections(OpenFile):
         offset, size = self._constants
         for start in range(offset, min(offset + size, self.size), _CHUNK):
             chunk = self.read(start, min(_CHUNK + 256, offset + size - start))
-            found |= {each for each in left - found if each in chunk}
+            found |= {text for text in left - found if text in chunk}
         return found
 
     def undefined_symbols(self) -> Iterator[bytes]:

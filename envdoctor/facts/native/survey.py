@@ -15,7 +15,7 @@ from envdoctor.facts.native.binaries import Binaries, Binary, Compiled, front_of
 from envdoctor.facts.native.elf import Elf, NotElf
 from envdoctor.facts.native.loader import Copy, Loader
 from envdoctor.facts.native.symbols import lost_symbol, unresolved_symbol
-from envdoctor.facts.packages.installed import Distribution
+from envdoctor.model.distribution import Distribution
 
 Kind = Literal["missing", "version", "symbol", "unresolved", "damaged", "python", "machine", "libc"]
 Chain = tuple[Elf, ...]
@@ -49,8 +49,8 @@ class Suspect(NamedTuple):
     @property
     def share(self) -> float:
         """The part of its compiled modules that is blocked."""
-        modules = {each.module for each in self.compiled.binaries} - {""}
-        blocked = modules & {each.module for each in self.blocked}
+        modules = {binary.module for binary in self.compiled.binaries} - {""}
+        blocked = modules & {binary.module for binary in self.blocked}
         return len(blocked) / len(modules) if modules else 1.0
 
 
@@ -87,7 +87,7 @@ class Survey:
         return suspects
 
     def _of_modules(self, compiled: Compiled) -> dict[Binary, list[Obstacle]]:
-        found = {each: self._of_binary(each) for each in compiled.modules}
+        found = {module: self._of_binary(module) for module in compiled.modules}
         if found and not any(found.values()) and _was_not_audited(compiled.package):
             for binary in compiled.modules[:_MOST_MODULES_LINKED]:
                 elf = self._loader.read(binary.path)
@@ -100,23 +100,31 @@ class Survey:
         """Modules for another Python, and libraries that the package may load through ctypes."""
         if _is_optional(compiled.package.name, "packages"):
             return {}
-        own = {each.module for each in compiled.modules}
-        unseen = (each for each in compiled.binaries if each.foreign and each.module not in own)
-        foreign = {each: [_for_another_python(each)] for each in unseen if not _has_source(each)}
+        own = {module.module for module in compiled.modules}
+        unseen = (
+            binary for binary in compiled.binaries if binary.foreign and binary.module not in own
+        )
+        foreign = {
+            binary: [_for_another_python(binary)] for binary in unseen if not _has_source(binary)
+        }
         if foreign and not own:
             return foreign
         libraries = {
-            each: self._of_binary(each)
-            for each in compiled.binaries
-            if not each.module and ".libs/" not in each.relative and "plugins/" not in each.relative
+            binary: self._of_binary(binary)
+            for binary in compiled.binaries
+            if not binary.module
+            and ".libs/" not in binary.relative
+            and "plugins/" not in binary.relative
         }
-        roots = [found for each, found in libraries.items() if each.name not in self._reachable]
+        roots = [found for binary, found in libraries.items() if binary.name not in self._reachable]
         if not compiled.modules and roots and all(roots):
             return libraries
         # Something loads, so the rest are builds for other platforms, or optional back ends.
         for binary, obstacles in libraries.items():
             if obstacles and not _is_named_at_the_front(binary, compiled.package):
-                libraries[binary] = [each for each in obstacles if each.kind not in _OF_SPARES]
+                libraries[binary] = [
+                    obstacle for obstacle in obstacles if obstacle.kind not in _OF_SPARES
+                ]
         return libraries | foreign
 
     def _of_binary(self, binary: Binary) -> list[Obstacle]:
@@ -206,7 +214,9 @@ class Survey:
         if provider.name == user.name:
             return soname in self._reachable or "ctypes" in front_of(binary, provider)
         # PyTorch's libgomp.so.1 is no help to LightGBM, which knows nothing of PyTorch.
-        required = (canonical_name(each).startswith(provider.name) for each in user.requires)
+        required = (
+            canonical_name(requirement).startswith(provider.name) for requirement in user.requires
+        )
         if soname.startswith(OF_FRAMEWORKS) or any(required):
             return True
         return f"import {re.split('[./]', binary.relative)[0]}" in front_of(asking, user)

@@ -23,12 +23,12 @@ class CondaRecords:
         self._folder = prefix / "conda-meta"
         files = (name for name in sorted(names_in(self._folder)) if name.endswith(".json"))
         parts = (file.removesuffix(".json").rsplit("-", 2) for file in files)
-        self.packages = [CondaPackage(*each) for each in parts if len(each) == 3]
+        self.packages = [CondaPackage(*fields) for fields in parts if len(fields) == 3]
         self._contents: dict[CondaPackage, bytes] = {}
 
     def owner_of(self, path: str) -> CondaPackage | None:
         """`path` is a file or folder, relative to the prefix and with forward slashes."""
-        return next((each for each in self.packages if self._lists(each, '"', path)), None)
+        return next((package for package in self.packages if self._lists(package, '"', path)), None)
 
     def holds(self, package: CondaPackage, name: str) -> bool:
         """Whether it has a file or folder of this name, at any depth."""

@@ -9,9 +9,9 @@ from envdoctor.base.text import canonical_name, decode
 from envdoctor.facts.native.binaries import module_name
 from envdoctor.facts.native.elf import NotElf, read_elf
 from envdoctor.facts.native.sections import Sections
-from envdoctor.facts.packages.installed import Distribution
 from envdoctor.facts.packages.overlaps import STRAYS
 from envdoctor.facts.source.parsing import parse_exactly
+from envdoctor.model.distribution import Distribution
 
 State = Literal["missing", "cut short", "corrupt", "shrunk", "edited"]
 """`shrunk` is damage if the import fails or most of the file is gone. `edited` never is."""
@@ -22,7 +22,7 @@ _SPARE_FOLDERS = STRAYS - {"testing", "build", "bin", "setup", "script", "script
 }
 
 
-class Damage(NamedTuple):
+class DamagedFile(NamedTuple):
     path: str
     state: State
     recorded: int | None
@@ -49,7 +49,7 @@ class Damage(NamedTuple):
         return f"{self.path} has {self.size} bytes" + f" of {self.recorded}" * bool(self.recorded)
 
 
-def assess(package: Distribution, rows: list[tuple[str, int | None, int]]) -> list[Damage]:
+def assess(package: Distribution, rows: list[tuple[str, int | None, int]]) -> list[DamagedFile]:
     strays = STRAYS - {package.name}
     spare: dict[str, bool] = {}
     found = []
@@ -73,7 +73,7 @@ def assess(package: Distribution, rows: list[tuple[str, int | None, int]]) -> li
         if state == "shrunk" and package.installer in ("conda", "system"):
             continue  # it held the long path at which the package was built
         if state:
-            found.append(Damage(path, state, recorded, size))
+            found.append(DamagedFile(path, state, recorded, size))
     return found
 
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from envdoctor.base.files import Unreadable, read_bytes, text_or_empty
 from envdoctor.base.text import unicode_codec
 from envdoctor.base.units import MIB
-from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.packages.installed import Packages
 from envdoctor.model.declarations import probe
+from envdoctor.model.distribution import Distribution
 
 _LIMIT = 64 * MIB
 _NEEDLESSLY_QUOTED = r'(?<![^,\n])"([^",\n]*)"(?![^,\n])'
@@ -80,7 +81,7 @@ class FileLists(NamedTuple):
 
 @probe
 def read_file_lists(packages: Packages) -> FileLists:
-    return FileLists({each.record: FileList(each) for each in packages.records})
+    return FileLists({package.record: FileList(package) for package in packages.records})
 
 
 def parse_rows(lines: list[str]) -> list[ListedFile]:

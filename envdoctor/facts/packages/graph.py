@@ -10,12 +10,13 @@ from envdoctor.base.text import listed
 from envdoctor.facts.frameworks.installed import is_framework
 from envdoctor.facts.native.binaries import TEST_FOLDERS, top_levels_of
 from envdoctor.facts.packages.file_lists import FileLists
-from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.project.discovery import read_project
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.source.model import Import, Source
 from envdoctor.fixes.installer import Installer
 from envdoctor.model.declarations import probe
+from envdoctor.model.distribution import Distribution
 from envdoctor.model.findings import Finding, Fix
 from envdoctor.model.settings import Settings
 
@@ -50,8 +51,10 @@ class Impact:
     def is_shared(self, package: Distribution, relative: str) -> bool:
         """Whether another record in its folder lists this file too."""
         top_level = relative.partition("/")[0].partition(".")[0]
-        others = (each for each in self._owners.get(top_level, ()) if each.record != package.record)
-        lists = (self._lists.of(each) for each in others if each.location == package.location)
+        others = (
+            other for other in self._owners.get(top_level, ()) if other.record != package.record
+        )
+        lists = (self._lists.of(other) for other in others if other.location == package.location)
         return any(f"\n{relative}," in f"\n{each.text}" for each in lists)
 
     def entry(self, package: Distribution, relative: str = "") -> str:
@@ -67,14 +70,23 @@ class Impact:
     def imported_by_script(self, top_level: str) -> list[str]:
         """The first few modules of this package that the script is certain to import."""
         imports = self._source.imports if self._source and self._source.has_script else ()
-        certain = (each for each in imports if each.certain and each.top_level == top_level)
-        named = (module for each in certain if not each.own for module in self._modules_of(each))
+        certain = (
+            statement
+            for statement in imports
+            if statement.certain and statement.top_level == top_level
+        )
+        named = (
+            module
+            for statement in certain
+            if not statement.own
+            for module in self._modules_of(statement)
+        )
         return list(dict.fromkeys(named))[:_MOST_SCRIPT_IMPORTS]
 
     def _modules_of(self, statement: Import) -> list[str]:
         """`from PIL import Image` loads PIL.Image, while PIL itself loads next to nothing."""
         owners = self._owners.get(statement.top_level, ())
-        folders = (each.location.joinpath(*statement.module.split(".")) for each in owners)
+        folders = (package.location.joinpath(*statement.module.split(".")) for package in owners)
         inside = {name.partition(".")[0] for folder in folders for name in names_in(folder)}
         submodules = [f"{statement.module}.{name}" for name in statement.names if name in inside]
         return submodules or [statement.module]
@@ -111,12 +123,14 @@ class Impact:
     def install(self, description: str, *arguments: str) -> Fix:
         """Also pins the frameworks that pip might otherwise replace on the way."""
         names = {spec.name for spec in map(parse_spec, arguments) if spec}
-        installers = {each.installer for each in map(self.packages.get, names) if each}
+        installers = {package.installer for package in map(self.packages.get, names) if package}
         if self.installer.conda and installers == {"conda"} and names <= _SAME_IN_CONDA:
             return self.installer.conda_install(description, *arguments)
         needed = {spec.name for name in names for spec in self._requirements.get(name, ())}
         kept = (self.packages.get(name) for name in sorted(needed - names) if is_framework(name))
-        pins = [f"{each.name}=={each.version}" for each in kept if each and each.release]
+        pins = [
+            f"{package.name}=={package.version}" for package in kept if package and package.release
+        ]
         fix = self.installer.install(description, *arguments, *pins)
         return fix._replace(replaces_framework=any(map(is_framework, names)))
 
@@ -127,12 +141,16 @@ class Impact:
         if first.installer == "hand":
             return Fix(f"{description}: no installer has a record of {first.record}")
         options += _own_index(packages)
-        if any(each.installer in ("conda", "system", "hand") for each in packages):
+        if any(package.installer in ("conda", "system", "hand") for package in packages):
             fix = self.installer.reinstall(description, first, *options)
         else:
-            others = (f"{each.name}=={each.version}" for each in packages[1:] if each.release)
+            others = (
+                f"{package.name}=={package.version}" for package in packages[1:] if package.release
+            )
             fix = self.installer.reinstall(description, first, *options, *others)
-        return fix._replace(replaces_framework=any(is_framework(each.name) for each in packages))
+        return fix._replace(
+            replaces_framework=any(is_framework(package.name) for package in packages)
+        )
 
     def _with_dependants(self, broken: Iterable[Distribution]) -> list[Distribution]:
         found = list(broken)
@@ -146,9 +164,9 @@ class Impact:
     @functools.cached_property
     def _projects_wishes(self) -> dict[str, list[tuple[str, Spec]]]:
         wishes: dict[str, list[tuple[str, Spec]]] = {}
-        for each in read_project(self._settings.project, self._settings.variables).requirements:
-            if each.role == "main" and not each.spec.marker:
-                wishes.setdefault(each.name, []).append((each.file.name, each.spec))
+        for line in read_project(self._settings.project, self._settings.variables).requirements:
+            if line.role == "main" and not line.spec.marker:
+                wishes.setdefault(line.name, []).append((line.file.name, line.spec))
         return wishes
 
     @functools.cached_property
@@ -205,5 +223,7 @@ def torch_index(version: str) -> tuple[str, ...]:
 
 
 def _own_index(packages: list[Distribution]) -> tuple[str, ...]:
-    pytorch = (each for each in packages if each.name in ("torch", "torchvision", "torchaudio"))
+    pytorch = (
+        package for package in packages if package.name in ("torch", "torchvision", "torchaudio")
+    )
     return next((torch_index(each.version) for each in pytorch), ())

@@ -8,10 +8,11 @@ from envdoctor.base.files import text_or_empty
 from envdoctor.base.specs import Spec, satisfies
 from envdoctor.base.text import canonical_name, dotted
 from envdoctor.facts.packages.conda import CondaRecords
-from envdoctor.facts.packages.installed import Distribution, Packages
+from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.knowledge.project_names import twins_of
 from envdoctor.model.declarations import probe
+from envdoctor.model.distribution import Distribution
 
 _BACKPORTED_AS = {"enum34": "enum", "futures": "concurrent"}
 
@@ -30,10 +31,10 @@ class Inventory:
         self.markers = interpreter.markers
         self._interpreter = interpreter
         self._versions = {name: version for _, name, version in eggs_among(interpreter.path)}
-        self._versions |= {each.name: each.version for each in packages}
+        self._versions |= {package.name: package.version for package in packages}
         self._versions["python"] = dotted(interpreter.version)
         self._conda = CondaRecords(self.prefix)
-        self._conda_versions = {each.name: each.version for each in self._conda.packages}
+        self._conda_versions = {package.name: package.version for package in self._conda.packages}
 
     @property
     def is_conda(self) -> bool:
@@ -68,10 +69,10 @@ class Inventory:
     def conda_owner(self, distribution: Distribution) -> str | None:
         """The conda package that holds it. INSTALLER may be absent, or name conda-build's pip."""
         name, version = distribution.name, distribution.version
-        for each in self._conda.packages:
-            alike = each.version == version or canonical_name(each.name) == name
-            if alike and self._conda.holds(each, distribution.record.name):
-                return each.name
+        for package in self._conda.packages:
+            alike = package.version == version or canonical_name(package.name) == name
+            if alike and self._conda.holds(package, distribution.record.name):
+                return package.name
         return None
 
     def is_managed(self, distribution: Distribution) -> bool:

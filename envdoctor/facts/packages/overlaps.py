@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envdoctor.base.files import text_or_empty
 from envdoctor.facts.packages.file_lists import FileList, FileLists
-from envdoctor.facts.packages.installed import Distribution
+from envdoctor.model.distribution import Distribution
 
 # Names that careless wheels install by accident, and that nobody imports.
 STRAYS = frozenset(
@@ -40,7 +40,7 @@ def find_overlaps(packages: list[Distribution], lists: FileLists) -> list[Overla
     for (_, name), sharing in owners.items():
         if len(sharing) > 1:
             for overlap in _among(sharing, name, lists):
-                found.setdefault(frozenset(each.name for each in overlap.packages), overlap)
+                found.setdefault(frozenset(package.name for package in overlap.packages), overlap)
     return _merged(list(found.values()))
 
 
@@ -68,7 +68,7 @@ def _among(sharing: list[Distribution], top_level: str, lists: FileLists) -> lis
     return [
         overlap
         for overlap in overlaps or _hidden_by_a_folder(sharing, top_level, claims)
-        if {each.installer for each in overlap.packages} not in ({"conda"}, {"system"})
+        if {package.installer for package in overlap.packages} not in ({"conda"}, {"system"})
     ]
 
 
@@ -121,11 +121,11 @@ def _merged(overlaps: list[Overlap]) -> list[Overlap]:
     """Three variants of one package are one finding, not three pairs."""
     groups: list[Overlap] = []
     for overlap in overlaps:
-        packages = {each.name: each for each in overlap.packages}
+        packages = {package.name: package for package in overlap.packages}
         paths = overlap.paths
-        for other in [g for g in groups if any(each.name in packages for each in g.packages)]:
+        for other in [g for g in groups if any(package.name in packages for package in g.packages)]:
             groups.remove(other)
-            packages |= {each.name: each for each in other.packages}
+            packages |= {package.name: package for package in other.packages}
             paths |= other.paths
         groups.append(
             Overlap(tuple(map(packages.__getitem__, sorted(packages))), paths, overlap.example)

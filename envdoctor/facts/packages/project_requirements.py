@@ -5,70 +5,81 @@ from pathlib import Path
 
 from envdoctor.base.specs import marker_holds
 from envdoctor.facts.packages.inventory import Inventory
-from envdoctor.facts.packages.requirements import Demand, Weight
+from envdoctor.facts.packages.requirements import Requirement, Weight
 from envdoctor.facts.project.model import Project, ProjectRequirement
 from envdoctor.knowledge.project_names import conda_kind
 
 
-def project_demands(project: Project, inventory: Inventory, others: list[Demand]) -> list[Demand]:
-    demands = list(_applicable(project, inventory))
-    alternatives: dict[Path, list[Demand]] = {}
-    for demand, line in demands:
+def project_requirements(
+    project: Project, inventory: Inventory, others: list[Requirement]
+) -> list[Requirement]:
+    requirements = list(_applicable(project, inventory))
+    alternatives: dict[Path, list[Requirement]] = {}
+    for requirement, line in requirements:
         if line.role == "alternative" and line.name != "python":
-            alternatives.setdefault(line.root, []).append(demand)
-    main_files = {line.file for _, line in demands if line.role == "main" and line.name != "python"}
+            alternatives.setdefault(line.root, []).append(requirement)
+    main_files = {
+        line.file for _, line in requirements if line.role == "main" and line.name != "python"
+    }
     chosen = _chosen(project, inventory, alternatives, main_files)
     # requirements-gpu.txt, if it is met, overrules what requirements.txt says of torch.
     overruled = {
-        demand.spec.name
+        requirement.spec.name
         for found in alternatives.values()
-        if all(demand.met for demand in found)
-        for demand in found
-        if demand.spec.specifier or (demand.line and demand.line.conda_name)
+        if all(requirement.met for requirement in found)
+        for requirement in found
+        if requirement.spec.specifier or (requirement.line and requirement.line.conda_name)
     }
-    main = [(d, line) for d, line in demands if line.role == "main" or line.root == chosen]
+    main = [(d, line) for d, line in requirements if line.role == "main" or line.root == chosen]
     asked = {line.name for _, line in main if not line.constraint}
 
-    def weight(demand: Demand, line: ProjectRequirement) -> Weight:
+    def severity(requirement: Requirement, line: ProjectRequirement) -> Weight:
         if (line.role != "main" and line.root != chosen) or (
-            not demand.met and line.name in overruled
+            not requirement.met and line.name in overruled
         ):
             return "note"
         if line.constraint and line.name not in asked:
-            return "warning" if demand.met or line.name in _pulled_in(asked, others) else "note"
-        return _conda_weight(line, inventory) if line.conda_name and not demand.met else "error"
+            return (
+                "warning" if requirement.met or line.name in _pulled_in(asked, others) else "note"
+            )
+        return (
+            _conda_severity(line, inventory) if line.conda_name and not requirement.met else "error"
+        )
 
-    weighed = (demand._replace(weight=weight(demand, line)) for demand, line in demands)
+    weighed = (
+        requirement._replace(severity=severity(requirement, line))
+        for requirement, line in requirements
+    )
     # A file that several others include is read once for each.
-    distinct: dict[tuple[object, ...], Demand] = {}
-    for demand, (_, line) in zip(weighed, demands, strict=True):
+    distinct: dict[tuple[object, ...], Requirement] = {}
+    for requirement, (_, line) in zip(weighed, requirements, strict=True):
         place = line.file, line.line, line.spec
-        if place not in distinct or distinct[place].weight == "note" != demand.weight:
-            distinct[place] = demand
+        if place not in distinct or distinct[place].severity == "note" != requirement.severity:
+            distinct[place] = requirement
     return list(distinct.values())
 
 
 def _applicable(
     project: Project, inventory: Inventory
-) -> Iterator[tuple[Demand, ProjectRequirement]]:
+) -> Iterator[tuple[Requirement, ProjectRequirement]]:
     for line in project.requirements:
         if line.conda_name and not inventory.is_conda and conda_kind(line.conda_name) == "other":
             continue
         if marker_holds(line.spec.marker, inventory.markers):
             idle = line.constraint and inventory.version(line.name) is None
             met = idle or inventory.meets(line.spec, line.conda_name)
-            yield Demand(line.spec, line, "note", met), line
+            yield Requirement(line.spec, line, "note", met), line
 
 
 def _chosen(
     project: Project,
     inventory: Inventory,
-    alternatives: dict[Path, list[Demand]],
+    alternatives: dict[Path, list[Requirement]],
     main_files: set[Path],
 ) -> Path | None:
     """The alternative that this environment was evidently made from, if it needs one."""
     for conda in project.conda_files if inventory.is_conda else ():
-        lines = [demand.line for demand in alternatives.get(conda.file, ())]
+        lines = [requirement.line for requirement in alternatives.get(conda.file, ())]
         includes_main = any(line and line.file in main_files for line in lines)
         only = len(project.conda_files) == 1
         if lines and only and (includes_main or conda.name == inventory.prefix.name):
@@ -77,13 +88,13 @@ def _chosen(
         return None
 
     def misfit(root: Path) -> tuple[int, bool]:
-        unmet = sum(not demand.met for demand in alternatives[root])
+        unmet = sum(not requirement.met for requirement in alternatives[root])
         return unmet, (root.suffix.lower() == ".txt") == inventory.is_conda
 
     return min(alternatives, key=misfit, default=None)
 
 
-def _conda_weight(line: ProjectRequirement, inventory: Inventory) -> Weight:
+def _conda_severity(line: ProjectRequirement, inventory: Inventory) -> Weight:
     if line.name == "python":
         return "warning"
     kind = conda_kind(line.conda_name)
@@ -96,11 +107,11 @@ def _conda_weight(line: ProjectRequirement, inventory: Inventory) -> Weight:
     return ("error" if kind == "unknown" else "warning") if missing else "note"
 
 
-def _pulled_in(names: set[str], demands: list[Demand]) -> set[str]:
+def _pulled_in(names: set[str], requirements: list[Requirement]) -> set[str]:
     needs: dict[str, set[str]] = {}
-    for demand in demands:
-        if demand.package:
-            needs.setdefault(demand.package.name, set()).add(demand.spec.name)
+    for requirement in requirements:
+        if requirement.package:
+            needs.setdefault(requirement.package.name, set()).add(requirement.spec.name)
     reached, frontier = set(names), set(names)
     while frontier:
         frontier = {need for name in frontier for need in needs.get(name, ())} - reached

@@ -7,20 +7,20 @@ from typing import Literal, NamedTuple
 
 from envdoctor.base import shell
 from envdoctor.base.specs import Spec, marker_holds, parse_spec
-from envdoctor.facts.packages.installed import Distribution
 from envdoctor.facts.packages.inventory import Inventory
 from envdoctor.facts.project.model import Project, ProjectRequirement
 from envdoctor.knowledge.project_names import meant_by
 from envdoctor.model.declarations import probe
+from envdoctor.model.distribution import Distribution
 
 Weight = Literal["error", "warning", "note"]
 WEIGHTS: tuple[Weight, ...] = ("error", "warning", "note")
 
 
-class Demand(NamedTuple):
+class Requirement(NamedTuple):
     spec: Spec
     by: Distribution | ProjectRequirement
-    weight: Weight
+    severity: Weight
     met: bool
     extra: str = ""
     """The extra of `by` that asks for it."""
@@ -39,7 +39,7 @@ class Demand(NamedTuple):
         extra = f"[{self.extra}]" if self.extra else ""
         return f"{self.by.title}{extra} {self.by.version}"
 
-    def wish(self, working_folder: Path) -> str:
+    def describe(self, working_folder: Path) -> str:
         """`requirements.txt:3 requires numpy<2`."""
         verb = "allows only" if self.line and self.line.constraint else "requires"
         conda_name = self.line.conda_name if self.line else ""
@@ -47,43 +47,51 @@ class Demand(NamedTuple):
         return f"{self.who(working_folder)} {verb} {spec}"
 
 
-class Demands(NamedTuple):
-    on: dict[str, list[Demand]]
+class Requirements(NamedTuple):
+    on: dict[str, list[Requirement]]
     """By the required project's canonical name, the weightiest first. `python` is one."""
 
-    def unmet(self) -> dict[str, list[Demand]]:
-        found = {name: [d for d in demands if not d.met] for name, demands in self.on.items()}
-        return {name: demands for name, demands in sorted(found.items()) if demands}
+    def unmet(self) -> dict[str, list[Requirement]]:
+        found = {
+            name: [d for d in requirements if not d.met] for name, requirements in self.on.items()
+        }
+        return {name: requirements for name, requirements in sorted(found.items()) if requirements}
 
 
 @probe
-def gather_demands(project: Project, inventory: Inventory) -> Demands:
+def gather_requirements(project: Project, inventory: Inventory) -> Requirements:
     reader = _PackageReader(inventory)
-    demands = [demand for package in inventory.packages for demand in reader.own(package)]
+    requirements = [
+        requirement for package in inventory.packages for requirement in reader.own(package)
+    ]
     if project.requirements:
-        from envdoctor.facts.packages.project_requirements import project_demands
+        from envdoctor.facts.packages.project_requirements import project_requirements
 
-        demands += project_demands(project, inventory, demands)
-    on: dict[str, list[Demand]] = {}
-    for demand in reader.with_extras(demands):
-        on.setdefault(demand.spec.name, []).append(_excused(demand, inventory))
-    return Demands({name: sorted(found, key=_rank) for name, found in on.items()})
-
-
-def _rank(demand: Demand) -> tuple[int, str]:
-    return WEIGHTS.index(demand.weight), demand.package.name if demand.package else ""
+        requirements += project_requirements(project, inventory, requirements)
+    on: dict[str, list[Requirement]] = {}
+    for requirement in reader.with_extras(requirements):
+        on.setdefault(requirement.spec.name, []).append(_excused(requirement, inventory))
+    return Requirements({name: sorted(found, key=_rank) for name, found in on.items()})
 
 
-def _excused(demand: Demand, inventory: Inventory) -> Demand:
-    if demand.met or demand.weight == "note":
-        return demand
-    name, package = demand.spec.name, demand.package
+def _rank(requirement: Requirement) -> tuple[int, str]:
+    return WEIGHTS.index(
+        requirement.severity
+    ), requirement.package.name if requirement.package else ""
+
+
+def _excused(requirement: Requirement, inventory: Inventory) -> Requirement:
+    if requirement.met or requirement.severity == "note":
+        return requirement
+    name, package = requirement.spec.name, requirement.package
     twin = inventory.twin(name)
     # A CPU build does not stand in for a GPU build, nor a package for what it requires.
     stands_in = twin and "gpu" not in name and not (package and package.name == twin)
     misnamed = package and (meant := meant_by(name)) and meant in inventory.packages
-    managed = package and demand.weight == "warning" and inventory.is_managed(package)
-    return demand._replace(weight="note") if stands_in or misnamed or managed else demand
+    managed = package and requirement.severity == "warning" and inventory.is_managed(package)
+    return (
+        requirement._replace(severity="note") if stands_in or misnamed or managed else requirement
+    )
 
 
 class _PackageReader:
@@ -93,37 +101,39 @@ class _PackageReader:
         self._parse = functools.cache(parse_spec)
         self._meets = functools.cache(inventory.meets)
 
-    def own(self, package: Distribution) -> Iterator[Demand]:
+    def own(self, package: Distribution) -> Iterator[Requirement]:
         """What a package requires without any extra."""
         for python in package.headers.get("requires-python", ())[:1]:
             spec = Spec("python", python.replace(" ", ""))
-            yield Demand(spec, package, "warning", self._meets(spec))
+            yield Requirement(spec, package, "warning", self._meets(spec))
         yield from self._read(package, "", "warning")
 
-    def with_extras(self, demands: list[Demand]) -> list[Demand]:
+    def with_extras(self, requirements: list[Requirement]) -> list[Requirement]:
         """Adds what the extras that are asked for require, with the weight of who asks."""
-        asking = [demand for demand in demands if demand.spec.extras]
+        asking = [requirement for requirement in requirements if requirement.spec.extras]
         seen = set()
-        for weight in WEIGHTS:
-            for demand in asking:  # which grows
-                package = self._inventory.packages.get(demand.spec.name)
-                for extra in demand.spec.extras if self._weight_of(demand) == weight else ():
+        for severity in WEIGHTS:
+            for requirement in asking:  # which grows
+                package = self._inventory.packages.get(requirement.spec.name)
+                for extra in (
+                    requirement.spec.extras if self._severity_of(requirement) == severity else ()
+                ):
                     if package and (package.name, extra) not in seen:
                         seen.add((package.name, extra))
-                        found = list(self._read(package, extra, weight))
-                        demands += found
+                        found = list(self._read(package, extra, severity))
+                        requirements += found
                         asking += [each for each in found if each.spec.extras]
-        return demands
+        return requirements
 
-    def _weight_of(self, demand: Demand) -> Weight:
-        managed = demand.package and demand.package.installer in ("system", "conda")
-        return "note" if managed and demand.weight == "warning" else demand.weight
+    def _severity_of(self, requirement: Requirement) -> Weight:
+        managed = requirement.package and requirement.package.installer in ("system", "conda")
+        return "note" if managed and requirement.severity == "warning" else requirement.severity
 
-    def _read(self, package: Distribution, extra: str, weight: Weight) -> Iterator[Demand]:
+    def _read(self, package: Distribution, extra: str, severity: Weight) -> Iterator[Requirement]:
         for text in package.requires:
-            requirement, _, marker = text.partition("; " if "@" in text else ";")
-            if self._applies(marker, extra) and (spec := self._parse(requirement)):
-                yield Demand(spec, package, weight, self._meets(spec), extra)
+            head, _, marker = text.partition("; " if "@" in text else ";")
+            if self._applies(marker, extra) and (spec := self._parse(head)):
+                yield Requirement(spec, package, severity, self._meets(spec), extra)
 
     def _applies(self, marker: str, extra: str) -> bool:
         if extra:

@@ -18,7 +18,7 @@ class TooMuch(Exception):
     """The project is past a limit, so reading stops."""
 
 
-class Reading:
+class Collector:
     def __init__(self, folder: Path, variables: Mapping[str, str]) -> None:
         self.folder = folder
         self.variables = variables

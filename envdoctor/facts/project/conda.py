@@ -9,7 +9,7 @@ import yaml
 
 from envdoctor.base.specs import LONGEST_REQUIREMENT, Spec, satisfies
 from envdoctor.base.units import MIB
-from envdoctor.facts.project.collector import Reading
+from envdoctor.facts.project.collector import Collector
 from envdoctor.facts.project.model import CondaFile, ProjectRequirement, Role
 from envdoctor.facts.project.pip_files import PipFiles
 from envdoctor.knowledge.project_names import name_on_pypi
@@ -18,8 +18,8 @@ _LARGEST_FILE = MIB // 4  # PyYAML takes about a second for this much
 _PLATFORMS = {"linux": ("linux", "unix"), "darwin": ("osx", "unix"), "win32": ("win",)}
 
 
-def read_environment(reading: Reading, file: Path, role: Role) -> None:
-    text = reading.text_of(file, limit=_LARGEST_FILE)
+def read_environment(collector: Collector, file: Path, role: Role) -> None:
+    text = collector.text_of(file, limit=_LARGEST_FILE)
     try:
         # Nodes keep their lines, leave `3.10` a string and do not expand aliases.
         document = yaml.compose(text, yaml.SafeLoader)
@@ -27,7 +27,7 @@ def read_environment(reading: Reading, file: Path, role: Role) -> None:
         mark = getattr(failure, "problem_mark", None)
         where = f" (line {mark.line + 1})" if mark else ""
         why = getattr(failure, "problem", None) or getattr(failure, "reason", "it is too deep")
-        reading.complain(file, f"does not parse as YAML: {why}{where}")
+        collector.complain(file, f"does not parse as YAML: {why}{where}")
         return
     fields = dict(_fields(document))
     entries = fields.get("dependencies")
@@ -35,17 +35,17 @@ def read_environment(reading: Reading, file: Path, role: Role) -> None:
         # Other tools have files of such names too.
         is_condas = file.stem.lower() == "environment"
         if is_condas and ((entries and entries.value) or (document and not fields)):
-            reading.complain(file, "does not parse: it must have a list of dependencies")
+            collector.complain(file, "does not parse: it must have a list of dependencies")
         return
     name, channels = "".join(_strings(fields.get("name"))), _strings(fields.get("channels"))
-    reading.conda_files.append(CondaFile(file, name, channels))
-    _read_entries(reading, file, role, entries, text.split("\n"))
+    collector.conda_files.append(CondaFile(file, name, channels))
+    _read_entries(collector, file, role, entries, text.split("\n"))
 
 
 def _read_entries(
-    reading: Reading, file: Path, role: Role, entries: yaml.SequenceNode, lines: list[str]
+    collector: Collector, file: Path, role: Role, entries: yaml.SequenceNode, lines: list[str]
 ) -> None:
-    pip = PipFiles(reading, file, role)
+    pip = PipFiles(collector, file, role)
     for entry in dict.fromkeys(entries.value):
         line = min(entry.start_mark.line + 1, len(lines))
         for key, section in _fields(entry):
@@ -55,14 +55,14 @@ def _read_entries(
                 if isinstance(item, yaml.ScalarNode):
                     pip.read_line(item.value.strip(), file, item.start_mark.line + 1)
                 else:
-                    reading.reject(file, item.start_mark.line + 1, "not a string")
+                    collector.reject(file, item.start_mark.line + 1, "not a string")
         if isinstance(entry, yaml.MappingNode) or not _is_selected(lines[line - 1]):
             continue
         parsed = conda_spec(entry.value) if isinstance(entry, yaml.ScalarNode) else None
         if parsed:
-            reading.add(ProjectRequirement(parsed[1], file, line, role, file, False, parsed[0]))
+            collector.add(ProjectRequirement(parsed[1], file, line, role, file, False, parsed[0]))
         else:
-            reading.reject(file, line, lines[line - 1].strip())
+            collector.reject(file, line, lines[line - 1].strip())
 
 
 def conda_spec(text: str) -> tuple[str, Spec] | None:
@@ -100,7 +100,7 @@ def _fields(node: yaml.Node | None) -> Iterator[tuple[str, yaml.Node]]:
 
 def _strings(node: yaml.Node | None) -> tuple[str, ...]:
     nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
-    return tuple(each.value for each in nodes if isinstance(each, yaml.ScalarNode))
+    return tuple(item.value for item in nodes if isinstance(item, yaml.ScalarNode))
 
 
 def _is_selected(line: str) -> bool:

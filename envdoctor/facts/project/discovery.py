@@ -37,29 +37,29 @@ def read_project(folder: Path, variables: Mapping[str, str]) -> Project:
     files.sort(key=lambda found: found[1] != "main")
     if not files:
         return Project(folder)
-    from envdoctor.facts.project.collector import Reading, TooMuch
+    from envdoctor.facts.project.collector import Collector, TooMuch
 
     # setup.py would have to be run to tell what it requires, so the lists beside it are extras.
     has_setup = "setup.py" in names
-    reading = Reading(folder, variables)
+    collector = Collector(folder, variables)
     if has_setup:  # OpenMMLab's requirements.txt gathers test.txt and optional.txt too
-        reading.extras = {file for file, role in files if role == "optional"}
+        collector.extras = {file for file, role in files if role == "optional"}
     with contextlib.suppress(TooMuch):
         for file, role in files:
             if file.suffix.lower() == ".toml":
                 from envdoctor.facts.project.pyproject import read_pyproject
 
-                read_pyproject(reading, file)
+                read_pyproject(collector, file)
             elif file.suffix.lower() == ".txt":
                 from envdoctor.facts.project.pip_files import PipFiles
 
                 extra = has_setup and role == "alternative"
-                PipFiles(reading, file, "optional" if extra else role).read_root()
+                PipFiles(collector, file, "optional" if extra else role).read_root()
             else:
                 from envdoctor.facts.project.conda import read_environment
 
-                read_environment(reading, file, role)
-    return reading.result()
+                read_environment(collector, file, role)
+    return collector.result()
 
 
 def _files(folder: Path, names: list[str]) -> Iterator[tuple[Path, Role]]:

@@ -62,5 +62,5 @@ class Project(NamedTuple):
 
     def named(self, name: str) -> ProjectRequirement | None:
         """The requirement that asks for this canonical name, a main one if there is any."""
-        found = [each for each in self.requirements if each.name == name and not each.constraint]
-        return min(found, key=lambda each: each.role != "main", default=None)
+        found = [line for line in self.requirements if line.name == name and not line.constraint]
+        return min(found, key=lambda line: line.role != "main", default=None)

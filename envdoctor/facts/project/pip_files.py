@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envdoctor.base.specs import LONGEST_REQUIREMENT, Spec, parse_spec
-from envdoctor.facts.project.collector import Reading
+from envdoctor.facts.project.collector import Collector
 from envdoctor.facts.project.model import ProjectRequirement, Role
 
 _SHORT_OPTIONS = {
@@ -38,8 +38,8 @@ _ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar")
 class PipFiles:
     """One root file, and all that it includes."""
 
-    def __init__(self, reading: Reading, root: Path, role: Role) -> None:
-        self._reading, self._root, self._role = reading, root, role
+    def __init__(self, collector: Collector, root: Path, role: Role) -> None:
+        self._collector, self._root, self._role = collector, root, role
         self._open: list[str] = []
         self._done: set[tuple[str, bool]] = set()
 
@@ -53,43 +53,43 @@ class PipFiles:
             if option in ("--requirement", "--constraint"):
                 self._include(value, file, line, option == "--constraint")
             elif len(text) > LONGEST_REQUIREMENT or "\0" in text:
-                self._reading.reject(file, line, text)
+                self._collector.reject(file, line, text)
             elif option in _SOURCE_OPTIONS:
                 self._add_source(option, value, file)
             elif not _is_known(option) and "${" not in option:
-                self._reading.reject(file, line, option)
+                self._collector.reject(file, line, option)
             if option != "--editable":
                 return
             text = value
         if "--hash" in text:
-            self._reading.with_hashes.add(self._root)
+            self._collector.with_hashes.add(self._root)
         text, has_options, _ = text.replace("\t", " ").partition(" --")
         if has_options:
-            self._reading.with_options.add(self._root)
+            self._collector.with_options.add(self._root)
         located = _is_location(text)
         spec = _located_spec(text.strip()) if located else parse_spec(text)
-        role = "optional" if file in self._reading.extras else self._role
+        role = "optional" if file in self._collector.extras else self._role
         if spec and spec.name == "python":  # pip cannot install that
-            self._reading.reject(file, line, text)
+            self._collector.reject(file, line, text)
         elif spec:
             requirement = ProjectRequirement(spec, file, line, role, self._root, constraint)
-            self._reading.add(requirement._replace(path_is_gone=self._is_gone(spec.url)))
+            self._collector.add(requirement._replace(path_is_gone=self._is_gone(spec.url)))
         elif located and (guess := _guessed_spec(text.strip())):
             unnamed = ProjectRequirement(guess, file, line, role, self._root, constraint)
-            self._reading.add_unnamed(unnamed)
+            self._collector.add_unnamed(unnamed)
         elif not located and "${" not in text:
-            self._reading.reject(file, line, text)
+            self._collector.reject(file, line, text)
 
     def _is_gone(self, url: str) -> bool:
         path = _local_path(url.partition("#")[0])
-        return bool(path) and not os.path.exists(self._reading.folder / path.partition("[")[0])
+        return bool(path) and not os.path.exists(self._collector.folder / path.partition("[")[0])
 
     def _add_source(self, option: str, value: str, file: Path) -> None:
         if option == "--find-links" and os.path.exists(file.parent / value):
             words = [str(file.parent / value)]
         else:
             words = value.split()  # more options may follow on the line
-        self._reading.add_index_option(self._root, option, *words)
+        self._collector.add_index_option(self._root, option, *words)
 
     def _read(self, file: Path, constraint: bool, named_at: str = "") -> None:
         real = os.path.realpath(file)
@@ -97,18 +97,18 @@ class PipFiles:
             return
         self._done.add((real, constraint))
         self._open.append(real)
-        for line, text in logical_lines(self._reading.text_of(file, named_at=named_at)):
+        for line, text in logical_lines(self._collector.text_of(file, named_at=named_at)):
             self.read_line(text, file, line, constraint)
         self._open.pop()
 
     def _include(self, name: str, file: Path, line: int, constraint: bool) -> None:
         name = _local_path(name) or name
         if "://" in name or "${" in name:  # a check uses no network
-            self._reading.with_options.add(self._root)
+            self._collector.with_options.add(self._root)
         elif not name or "\0" in name or len(name) > LONGEST_REQUIREMENT:
-            self._reading.reject(file, line, name)
+            self._collector.reject(file, line, name)
         elif os.path.realpath(file.parent / name) in self._open:
-            self._reading.complain(
+            self._collector.complain(
                 file, f"is in an include cycle: line {line} leads back to {name}"
             )
         else:
@@ -120,7 +120,7 @@ class PipFiles:
     def _with_variables(self, text: str) -> str:
         if "${" not in text:
             return text
-        values = self._reading.variables
+        values = self._collector.variables
         # A variable in a URL is mostly a token, so there it is left as it is written.
         if "://" in text:
             return text
@@ -164,7 +164,7 @@ def _option(text: str) -> tuple[str, str]:
 def _is_known(option: str) -> bool:
     """pip also takes an option's beginning, such as `--extra-index`."""
     known = (*_SHORT_OPTIONS.values(), *_SOURCE_OPTIONS, *_OTHER_OPTIONS)
-    return option.startswith("--") and any(each.startswith(option) for each in known)
+    return option.startswith("--") and any(whole.startswith(option) for whole in known)
 
 
 def _is_location(text: str) -> bool:

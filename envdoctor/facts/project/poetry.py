@@ -18,7 +18,7 @@ def poetry_spec(name: str, entry: object) -> Spec | None:
         table.get("platform") and f'sys_platform == "{table["platform"]}"',
         python and " or ".join(map(_python_marker, python.split("||"))),
     ]
-    marker = " and ".join(f"({each})" for each in conditions if each)
+    marker = " and ".join(f"({condition})" for condition in conditions if condition)
     spec = parse_spec(f"{name}[{','.join(map(str, extras))}]" + (f";{marker}" if marker else ""))
     elsewhere = any(key in table for key in ("git", "url", "path", "file"))
     return spec and spec._replace(specifier=specifier, url="tool.poetry" if elsewhere else "")

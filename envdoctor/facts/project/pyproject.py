@@ -6,23 +6,25 @@ from typing import Any
 from envdoctor.base.files import parse_toml
 from envdoctor.base.specs import Spec, parse_spec, satisfies
 from envdoctor.base.text import canonical_name
-from envdoctor.facts.project.collector import Reading
+from envdoctor.facts.project.collector import Collector
 from envdoctor.facts.project.model import ProjectRequirement, Role
 
 
-def read_pyproject(reading: Reading, file: Path) -> None:
-    text = reading.text_of(file)
+def read_pyproject(collector: Collector, file: Path) -> None:
+    text = collector.text_of(file)
     try:
         document = parse_toml(text)
     except ValueError as failure:
-        reading.complain(file, f"does not parse as TOML: {failure}")
+        collector.complain(file, f"does not parse as TOML: {failure}")
         return
-    _Pyproject(reading, file, text, document).read()
+    _Pyproject(collector, file, text, document).read()
 
 
 class _Pyproject:
-    def __init__(self, reading: Reading, file: Path, text: str, document: dict[str, Any]) -> None:
-        self._reading, self._file, self._text, self._document = reading, file, text, document
+    def __init__(
+        self, collector: Collector, file: Path, text: str, document: dict[str, Any]
+    ) -> None:
+        self._collector, self._file, self._text, self._document = collector, file, text, document
         self._own_name = canonical_name(self._value(str, "project", "name"))
         self._position, self._line = 0, 1
         self._searches_left = 100
@@ -53,25 +55,25 @@ class _Pyproject:
             from envdoctor.facts.project.pip_files import PipFiles
 
             if isinstance(name, str) and name.isprintable():
-                PipFiles(self._reading, self._file.parent / name, "main").read_root()
+                PipFiles(self._collector, self._file.parent / name, "main").read_root()
 
     def _read_indexes(self) -> None:
         sources = self._value(dict, "tool", "uv", "sources").values()
         named = [source.get("index") for source in sources if isinstance(source, dict)]
         if sources:
-            self._reading.with_options.add(self._file)
+            self._collector.with_options.add(self._file)
         for keys in (("tool", "uv", "index"), ("tool", "poetry", "source")):
             for index in self._value(list, *keys):
                 url = index.get("url") if isinstance(index, dict) else None
                 if isinstance(url, str) and (
                     not index.get("explicit") or index.get("name") in named
                 ):
-                    self._reading.add_index_option(self._file, "--extra-index-url", url)
+                    self._collector.add_index_option(self._file, "--extra-index-url", url)
 
     def _is_range(self, specifier: str) -> bool:
         valid = satisfies("0", specifier) is not None
         if not valid:
-            self._reading.reject(self._file, self._line_of("requires-python"), specifier)
+            self._collector.reject(self._file, self._line_of("requires-python"), specifier)
         return valid
 
     def _read_list(self, role: Role, *keys: str) -> None:
@@ -83,14 +85,14 @@ class _Pyproject:
             if spec:
                 self._add(self._with_uv_source(spec), entry, role)
             else:
-                self._reading.reject(self._file, self._line_of(str(entry)), entry)
+                self._collector.reject(self._file, self._line_of(str(entry)), entry)
 
     def _with_uv_source(self, spec: Spec) -> Spec:
         """A project that uv takes from elsewhere may be a stranger's on the index."""
         sources = self._value(dict, "tool", "uv", "sources")
         source = next((v for name, v in sources.items() if canonical_name(name) == spec.name), None)
         choices = source if isinstance(source, list) else [source]
-        elsewhere = any(isinstance(each, dict) and "index" not in each for each in choices)
+        elsewhere = any(isinstance(choice, dict) and "index" not in choice for choice in choices)
         return spec._replace(url="tool.uv.sources") if elsewhere else spec
 
     def _read_poetry(self, role: Role, *keys: str) -> None:
@@ -103,7 +105,7 @@ class _Pyproject:
                 if spec:
                     self._add(spec, f"\n{name} ", "optional" if optional else role)
                 else:
-                    self._reading.reject(
+                    self._collector.reject(
                         self._file, self._line_of(f"\n{name}"), f"{name} = {choice}"
                     )
 
@@ -111,7 +113,7 @@ class _Pyproject:
         if spec.name != self._own_name:  # an extra may name the project's other extras
             line = self._line_of(written)
             spec = spec._replace(specifier="") if spec.name in self._overridden else spec
-            self._reading.add(ProjectRequirement(spec, self._file, line, role, self._file))
+            self._collector.add(ProjectRequirement(spec, self._file, line, role, self._file))
 
     def _value(self, kind: type, *keys: str) -> Any:
         """An empty `kind` for what is absent or, with a problem noted, of another type."""
@@ -123,7 +125,7 @@ class _Pyproject:
             if not isinstance(value, expected):
                 word = {"dict": "table", "list": "list", "str": "string"}[expected.__name__]
                 reason = f"does not parse: {'.'.join(keys[:depth])} must be a {word}"
-                self._reading.complain(self._file, reason)
+                self._collector.complain(self._file, reason)
                 return kind()
         return value
 

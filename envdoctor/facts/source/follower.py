@@ -58,7 +58,7 @@ class Follower:
     def result(self) -> Source:
         while self._later:
             self._load(*self._later.pop())
-        imports = tuple(sorted(self._imports.values(), key=lambda each: -each.certainty))
+        imports = tuple(sorted(self._imports.values(), key=lambda statement: -statement.certainty))
         doubts = self._unknown_edit, tuple(self._unread)
         return Source(self._has_script, self._files, imports, self._finder, *doubts)
 
@@ -139,7 +139,7 @@ class Follower:
             return
         chain = self._finder.descend(top, name)
         inside = chain[-1].folders if chain[-1].name == name else ()
-        submodules = (self._finder.search(f"{name}.{each}", inside) for each in names)
+        submodules = (self._finder.search(f"{name}.{member}", inside) for member in names)
         for module in filter(None, (*chain, *submodules)):
             if certainty == Certainty.CERTAIN and self._depth < _DEEPEST_CHAIN:
                 self._load(module, certainty)

@@ -100,10 +100,19 @@ class Source(NamedTuple):
 
     def mentions(self, module: str) -> Import | None:
         """The most certain import of this installed module, guarded or not, script or not."""
-        return next((each for each in self.imports if not each.own and each.is_of(module)), None)
+        return next(
+            (
+                statement
+                for statement in self.imports
+                if not statement.own and statement.is_of(module)
+            ),
+            None,
+        )
 
     @property
     def needed(self) -> frozenset[str]:
         """The top-level names for which `needs` has an answer."""
-        certain = (each for each in self.imports if each.certain and not each.own)
-        return frozenset(each.top_level for each in certain if self.has_script)
+        certain = (
+            statement for statement in self.imports if statement.certain and not statement.own
+        )
+        return frozenset(statement.top_level for statement in certain if self.has_script)

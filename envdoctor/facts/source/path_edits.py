@@ -60,7 +60,7 @@ class PathEdits:
             return None
         added = call.args[-1]
         try:
-            paths = [self._path(each) for each in getattr(added, "elts", [added])]
+            paths = [self._path(element) for element in getattr(added, "elts", [added])]
         except _Unknown:
             return PathEdit(None)
         return PathEdit(tuple(map(self._absolute, paths)), method == "insert")

@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from envdoctor.facts.cuda.workload import describe_job
+from envdoctor.facts.cuda.workload import describe_workload
 from tests.checks.gpu.verdict import DRIVER_470, VERDICT, verdict
 from tests.support.driver import simulate_driver
 from tests.support.frameworks import (
@@ -80,8 +80,8 @@ def test_libdevice_is_missed_only_where_xla_would_miss_it(shell, without_a_toolk
 
 @pytest.mark.parametrize(("needs_sudo", "folder"), [(True, "env/site"), (False, "home/site")])
 def test_wheels_are_pointed_at_where_the_installer_puts_them(tmp_path, needs_sudo, folder):
-    facts = {name: MagicMock() for name in inspect.signature(describe_job).parameters}
+    facts = {name: MagicMock() for name in inspect.signature(describe_workload).parameters}
     facts["site"].configure_mock(prefix=tmp_path / "env", folders=[tmp_path / "env/site"])
     facts["interpreter"].user_site = tmp_path / "home/site"
     facts["installer"].needs_sudo = needs_sudo
-    assert describe_job(**facts).site_packages == tmp_path / folder
+    assert describe_workload(**facts).site_packages == tmp_path / folder

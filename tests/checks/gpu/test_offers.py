@@ -7,8 +7,13 @@ from hypothesis import strategies as st
 
 from envdoctor import Distribution, Finding, Packages, version_numbers
 from envdoctor.facts.cuda.compatibility import Machine, cuda_table
-from envdoctor.facts.cuda.libraries import Found, Library, Stack, Stacks
-from envdoctor.facts.cuda.workload import Job
+from envdoctor.facts.cuda.libraries import (
+    CudaLibraries,
+    FrameworkLibraries,
+    LibraryCopy,
+    NeededLibrary,
+)
+from envdoctor.facts.cuda.workload import GpuWorkload
 from envdoctor.fixes.framework_builds import offers_for
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import Driver, Gpu
@@ -45,9 +50,13 @@ def build_of(module, version, **known):
 def findings_after_installing(offer, module, machine):
     build = build_of(module, offer.version, cuda=offer.cuda, cudnn=offer.cudnn, archs=offer.archs)
     pinned = [each.partition("==")[2] for each in offer.requirements if "nvidia-cudnn" in each]
-    loaded = Found("libcudnn", "", version_numbers(pinned[0]) if pinned else offer.cudnn)
-    stacks = Stacks((Stack(build, (), Library("cudnn", "libcudnn", (loaded,)), ()),))
-    job = Job(machine, Frameworks((build,), {}), frozenset(), True, None, Packages(()), None)
+    loaded = LibraryCopy("libcudnn", "", version_numbers(pinned[0]) if pinned else offer.cudnn)
+    stacks = FrameworkLibraries(
+        (CudaLibraries(build, (), NeededLibrary("cudnn", "libcudnn", (loaded,)), ()),)
+    )
+    job = GpuWorkload(
+        machine, Frameworks((build,), {}), frozenset(), True, None, Packages(()), None
+    )
     driver = Driver(machine.driver, machine.cuda, machine.gpus)
     results = [
         *cuda.cuda_runs.function(driver, None, job, stacks),

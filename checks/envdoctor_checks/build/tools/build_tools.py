@@ -17,34 +17,36 @@ from envdoctor import (
     probe,
 )
 from envdoctor.facts.packages.inventory import Inventory
-from envdoctor.facts.packages.requirements import Demand, Demands
+from envdoctor.facts.packages.requirements import Requirement, Requirements
 from envdoctor.project import Project
 
 
-class Toolbox(NamedTuple):
+class BuildTools(NamedTuple):
     found: dict[str, Path | None]
     """mysql_config, pg_config, compiler and, if the target starts, Python.h."""
     named_compiler: str
     """The program in CC, which takes the usual compiler's place."""
 
 
-class Obstacle(NamedTuple):
+class MissingTool(NamedTuple):
     tool: str
     lack: str
     """What is wrong with the tool, as a clause."""
-    demand: Demand
+    requirement: Requirement
     instead: str = ""
     """A build of the same project that needs no tool."""
 
 
-class Obstacles(NamedTuple):
-    found: tuple[Obstacle, ...]
+class MissingTools(NamedTuple):
+    found: tuple[MissingTool, ...]
     installs: tuple[Fix, ...] = ()
     """What installs the obstructed projects, once the tools are there."""
 
 
 @probe
-def open_toolbox(settings: Settings, system: System, interpreter: Interpreter | None) -> Toolbox:
+def find_build_tools(
+    settings: Settings, system: System, interpreter: Interpreter | None
+) -> BuildTools:
     if system.kind == "windows":
         raise NotApplicable("Windows builds use no mysql_config or pg_config, and wheels are usual")
 
@@ -59,34 +61,34 @@ def open_toolbox(settings: Settings, system: System, interpreter: Interpreter | 
     }
     if interpreter:
         found["Python.h"] = _python_header(interpreter)
-    return Toolbox(found, named)
+    return BuildTools(found, named)
 
 
 @probe
 def find_obstacles(
     settings: Settings,
-    demands: Demands,
+    requirements: Requirements,
     interpreter: Interpreter,
-    toolbox: Toolbox,
+    tools: BuildTools,
     children: Children,
     project: Project,
     inventory: Inventory,
     installer: Installer,
-) -> Obstacles:
-    if all(first.weight == "note" for first, *_ in demands.unmet().values()):
-        return Obstacles(())
+) -> MissingTools:
+    if all(first.severity == "note" for first, *_ in requirements.unmet().values()):
+        return MissingTools(())
     from envdoctor.fixes.requirements import Fixer
     from envdoctor_checks.build.tools.source_builds import obstacles_to
 
-    found = obstacles_to(settings, project, demands, inventory, interpreter, toolbox, children)
-    fixer = Fixer(settings, project, demands, inventory, installer)
-    names = dict.fromkeys(each.demand.spec.name for each in found)
-    return Obstacles(found, tuple(fix for name in names for fix in fixer.fixes(name)[:1]))
+    found = obstacles_to(settings, project, requirements, inventory, interpreter, tools, children)
+    fixer = Fixer(settings, project, requirements, inventory, installer)
+    names = dict.fromkeys(missing.requirement.spec.name for missing in found)
+    return MissingTools(found, tuple(fix for name in names for fix in fixer.fixes(name)[:1]))
 
 
-def absence(tool: str, toolbox: Toolbox) -> str:
+def absence(tool: str, tools: BuildTools) -> str:
     if tool == "compiler":
-        named = toolbox.named_compiler
+        named = tools.named_compiler
         return (
             f"CC names {named}, which is not there"
             if named

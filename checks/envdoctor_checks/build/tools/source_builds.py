@@ -18,9 +18,9 @@ from envdoctor import (
     names_in,
 )
 from envdoctor.facts.packages.inventory import Inventory
-from envdoctor.facts.packages.requirements import Demand, Demands
+from envdoctor.facts.packages.requirements import Requirement, Requirements
 from envdoctor.project import Project, Spec, can_be_met, satisfies
-from envdoctor_checks.build.tools.build_tools import Obstacle, Toolbox, absence
+from envdoctor_checks.build.tools.build_tools import BuildTools, MissingTool, absence
 
 _INCLUDE_FOLDERS = ("/usr/include", "/usr/local/include", "/opt/homebrew/include")
 _PATIENCE = 5.0
@@ -30,18 +30,20 @@ _TABLE = Path(__file__).with_name("source_only.toml")
 def obstacles_to(
     settings: Settings,
     project: Project,
-    demands: Demands,
+    requirements: Requirements,
     inventory: Inventory,
     interpreter: Interpreter,
-    toolbox: Toolbox,
+    tools: BuildTools,
     children: Children,
-) -> tuple[Obstacle, ...]:
-    builder = _Builder(settings, project, interpreter, toolbox, children)
-    found: list[Obstacle] = []
-    for name, (first, *_) in demands.unmet().items():
-        if first.weight != "note":
+) -> tuple[MissingTool, ...]:
+    builder = _Builder(settings, project, interpreter, tools, children)
+    found: list[MissingTool] = []
+    for name, (first, *_) in requirements.unmet().items():
+        if first.severity != "note":
             built = _brought_by(first.spec, inventory) or name
-            wishes = [d.spec.specifier for d in demands.on.get(built, ()) if d.weight != "note"]
+            wishes = [
+                d.spec.specifier for d in requirements.on.get(built, ()) if d.severity != "note"
+            ]
             found += builder.obstacles(first, built, wishes)
     return tuple(found)
 
@@ -59,23 +61,27 @@ class _Builder:
         settings: Settings,
         project: Project,
         interpreter: Interpreter,
-        toolbox: Toolbox,
+        tools: BuildTools,
         children: Children,
     ) -> None:
         self._variables, self._interpreter = settings.variables, interpreter
-        self._project, self._toolbox, self._children = project, toolbox, children
+        self._project, self._tools, self._children = project, tools, children
 
-    def obstacles(self, demand: Demand, built: str, wishes: list[str]) -> Iterator[Obstacle]:
-        if demand.spec.url.startswith("git+") and not find_program("git", self._variables):
-            yield Obstacle("git", "git is not on PATH", demand)
+    def obstacles(
+        self, requirement: Requirement, built: str, wishes: list[str]
+    ) -> Iterator[MissingTool]:
+        if requirement.spec.url.startswith("git+") and not find_program("git", self._variables):
+            yield MissingTool("git", "git is not on PATH", requirement)
         row = self._release(built, wishes)
-        if row is None or self._comes_built(demand, built, wishes):
+        if row is None or self._comes_built(requirement, built, wishes):
             return
         if lack := self._lack(row):
-            yield Obstacle(row["tool"], lack, demand, row.get("instead", ""))
+            yield MissingTool(row["tool"], lack, requirement, row.get("instead", ""))
         for tool in ("compiler", "Python.h"):
-            if not self._toolbox.found[tool]:
-                yield Obstacle(tool, absence(tool, self._toolbox), demand, row.get("instead", ""))
+            if not self._tools.found[tool]:
+                yield MissingTool(
+                    tool, absence(tool, self._tools), requirement, row.get("instead", "")
+                )
 
     def _release(self, name: str, wishes: list[str]) -> dict[str, Any] | None:
         """The row of the newest release that pip could pick."""
@@ -86,18 +92,24 @@ class _Builder:
                 return row
         return None
 
-    def _comes_built(self, demand: Demand, built: str, wishes: list[str]) -> bool:
+    def _comes_built(self, requirement: Requirement, built: str, wishes: list[str]) -> bool:
         by_conda = os.path.isdir(self._interpreter.prefix / "conda-meta")
-        if (by_conda and demand.line and demand.line.conda_name) or ".whl" in demand.spec.url:
+        if (
+            by_conda and requirement.line and requirement.line.conda_name
+        ) or ".whl" in requirement.spec.url:
             return True
         folders = self._variables.get("PIP_FIND_LINKS", "").split()
-        options = self._project.index_options.get(demand.line.root, ()) if demand.line else ()
+        options = (
+            self._project.index_options.get(requirement.line.root, ()) if requirement.line else ()
+        )
         folders += [value for option, value in pairwise(options) if option == "--find-links"]
-        wheels = (f.split("-") for each in folders for f in names_in(each) if f.endswith(".whl"))
+        wheels = (
+            f.split("-") for folder in folders for f in names_in(folder) if f.endswith(".whl")
+        )
         return any(
             canonical_name(name) == built
             and rest
-            and all(satisfies(rest[0], wish) for wish in wishes)
+            and all(satisfies(rest[0], describe) for describe in wishes)
             for name, *rest in wheels
         )
 

@@ -14,16 +14,16 @@ from envdoctor import (
     listed,
     probe,
 )
-from envdoctor.facts.cuda.workload import Job
+from envdoctor.facts.cuda.workload import GpuWorkload
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import VisibleGpus
 
 if TYPE_CHECKING:
-    from envdoctor_checks.gpu.compute.operations import Run
+    from envdoctor_checks.gpu.compute.operations import ComputeRun
 
 
 class Computations(NamedTuple):
-    runs: "tuple[Run, ...]"
+    runs: "tuple[ComputeRun, ...]"
 
 
 @probe
@@ -45,9 +45,9 @@ def compute(
     from envdoctor_checks.gpu.compute.operations import run_operations
 
     usable = [gpu for gpu in (visible.gpus if visible else ()) if gpu.works]
-    runs: list[Run] = []
+    runs: list[ComputeRun] = []
     # One at a time, so that they take little memory. Jittor compiles itself, and gets what is left.
-    for build, script in sorted(scripts, key=lambda each: each[0].module == "jittor"):
+    for build, script in sorted(scripts, key=lambda pair: pair[0].module == "jittor"):
         gpus = len(usable) if _uses_cuda(build) else 0
         seconds = 0.9 * children.seconds_left / (len(scripts) - len(runs))
         runs.append(run_operations(build, script, gpus, seconds, interpreter, children))
@@ -60,7 +60,7 @@ def _uses_cuda(build: Build) -> bool:
 
 
 @check("gpu.compute")
-def operations_run(computations: Computations, job: Job | None) -> Iterator[Result]:
+def operations_run(computations: Computations, job: GpuWorkload | None) -> Iterator[Result]:
     """With `--deep`: do matmul, convolution and GRU/LSTM really run?
 
     Each installed framework is imported in a child process and runs them on a few hundred numbers,
@@ -89,6 +89,6 @@ def operations_run(computations: Computations, job: Job | None) -> Iterator[Resu
     yield Summary(listed([_described(run) for run in computations.runs]))
 
 
-def _described(run: "Run") -> str:
+def _described(run: "ComputeRun") -> str:
     where = f"{count(run.gpus, 'GPU')} and the CPU" if run.gpus else "the CPU"
     return f"{run.build.title} ran {len({s.operation for s in run.passed})} operations on {where}"

@@ -27,19 +27,19 @@ class Step(NamedTuple):
         return f"in the {self.which} pass of {operation} on {self.device}"
 
 
-class Mishap(NamedTuple):
+class FailedOperation(NamedTuple):
     step: Step
     what: str
     """Follows the framework's name: `died with SIGSEGV`."""
     output: str
 
 
-class Run(NamedTuple):
+class ComputeRun(NamedTuple):
     build: Build
     expected_gpus: int
     gpus: int | None
     passed: tuple[Step, ...]
-    mishaps: tuple[Mishap, ...]
+    failures: tuple[FailedOperation, ...]
     unfinished: str
     """Where the deadline ended it."""
     output: str
@@ -47,7 +47,7 @@ class Run(NamedTuple):
 
 def run_operations(
     build: Build, script: Path, gpus: int, seconds: float, python: Interpreter, children: Children
-) -> Run:
+) -> ComputeRun:
     variables = {"ENVDOCTOR_GPUS": str(gpus)}
     if build.nvcc:
         variables["nvcc_path"] = str(build.nvcc)
@@ -58,9 +58,9 @@ def run_operations(
     return _read(build, gpus, result)
 
 
-def _read(build: Build, expected_gpus: int, result: ChildResult) -> Run:
+def _read(build: Build, expected_gpus: int, result: ChildResult) -> ComputeRun:
     step, gpus, finished = Step("import", "", ""), None, False
-    passed, mishaps = [], []
+    passed, failures = [], []
     for kind, *details in result.answers:
         if kind == "start":
             step = Step(*details)
@@ -69,30 +69,35 @@ def _read(build: Build, expected_gpus: int, result: ChildResult) -> Run:
         elif kind == "passed":
             passed.append(step)
         elif kind in ("raised", "wrong"):
-            mishaps.append(
-                Mishap(step, "failed" if kind == "raised" else "miscalculated", details[0])
+            failures.append(
+                FailedOperation(step, "failed" if kind == "raised" else "miscalculated", details[0])
             )
         finished = kind == "finished"
     if not finished and not result.timed_out:
-        mishaps.append(Mishap(step, result.ending, result.stderr))
+        failures.append(FailedOperation(step, result.ending, result.stderr))
     unfinished = (
         f"{build.name} {result.ending}, {step}" if result.timed_out and not finished else ""
     )
-    return Run(build, expected_gpus, gpus, tuple(passed), tuple(mishaps), unfinished, result.stderr)
+    return ComputeRun(
+        build, expected_gpus, gpus, tuple(passed), tuple(failures), unfinished, result.stderr
+    )
 
 
-def finding_for(run: Run) -> Finding | None:
+def finding_for(run: ComputeRun) -> Finding | None:
     """One finding a framework: after one CUDA error, everything else fails too."""
     build = run.build
     causes = [no_gpu_for(build), must_be_replaced(build), LIBCUDA]
-    if run.mishaps:
-        first, *others = run.mishaps
+    if run.failures:
+        first, *others = run.failures
         importing = [f"import:{build.module}"] if first.step.operation == "import" else []
         evidence, fixes = _explained(first.output, run.output)
         return error(
             f"{build.name} {first.what} {first.step}",
             subject=build.module,
-            evidence=[*evidence, *(f"it also {each.what} {each.step}" for each in others[:3])],
+            evidence=[
+                *evidence,
+                *(f"it also {failure.what} {failure.step}" for failure in others[:3]),
+            ],
             fixes=fixes or [_advice(first.step, run)],
             # For an exception, python.imports and native.libraries know the better cure.
             explains=importing if first.what != "failed" else (),
@@ -113,8 +118,12 @@ def finding_for(run: Run) -> Finding | None:
 def _explained(output: str, log: str) -> tuple[list[str], list[Fix]]:
     for text in (output, log):
         # The advice for a changed API is for the user's own code, which is not what ran here.
-        found = (each for each in diagnose_text(text).diagnoses if each.topic != "api-change")
-        diagnoses = [each for each in found if each.blame == "environment"]
+        found = (
+            diagnosis
+            for diagnosis in diagnose_text(text).diagnoses
+            if diagnosis.topic != "api-change"
+        )
+        diagnoses = [diagnosis for diagnosis in found if diagnosis.blame == "environment"]
         if diagnoses:
             # explain's commands name no particular Python, so only its words carry over.
             advice = [Fix(fix.description) for fix in diagnoses[0].fixes]
@@ -122,7 +131,7 @@ def _explained(output: str, log: str) -> tuple[list[str], list[Fix]]:
     return [line[:300] for line in output.strip().splitlines()[-1:]], []
 
 
-def _advice(step: Step, run: Run) -> Fix:
+def _advice(step: Step, run: ComputeRun) -> Fix:
     if step.operation in ("import", "matmul") or step.device in ("", "the CPU"):
         return Fix(f"Reinstall {run.build.title}: the fault is not in your program")
     return Fix("Reinstall or upgrade cuDNN and the framework: the fault is not in your program")

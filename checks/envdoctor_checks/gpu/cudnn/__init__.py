@@ -20,8 +20,8 @@ from envdoctor import (
     version_numbers,
     warning,
 )
-from envdoctor.facts.cuda.libraries import Library, Stack, Stacks, suits
-from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, Job
+from envdoctor.facts.cuda.libraries import CudaLibraries, FrameworkLibraries, NeededLibrary, suits
+from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, GpuWorkload
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import DriverState
 
@@ -49,8 +49,8 @@ def cudnn_suits(
     bad: BadReleases,
     installer: Installer,
     state: DriverState,
-    job: Job | None,
-    found: Stacks | None,
+    job: GpuWorkload | None,
+    found: FrameworkLibraries | None,
 ) -> Iterator[Result]:
     """Does the cuDNN that will load suit the framework?
 
@@ -88,7 +88,7 @@ def cudnn_suits(
     yield Summary(listed([f"{dotted(c.version[:3])} suits {build.title}" for build, c in loaded]))
 
 
-def _judge(stack: Stack, cudnn: Library, job: Job) -> Iterator[Result]:
+def _judge(stack: CudaLibraries, cudnn: NeededLibrary, job: GpuWorkload) -> Iterator[Result]:
     build = stack.build
     whole = all(part.copies for part in stack.cudnn_parts) and not stack.foreign_parts
     if not (whole and cudnn.is_sound(build) and suits(cudnn.copies[0].version, build)):

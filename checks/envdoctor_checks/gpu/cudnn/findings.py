@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 
 from envdoctor import Finding, Fix, dotted, listed
-from envdoctor.facts.cuda.libraries import Found, Library, Stack, suits
-from envdoctor.facts.cuda.workload import Job, must_be_replaced
+from envdoctor.facts.cuda.libraries import CudaLibraries, LibraryCopy, NeededLibrary, suits
+from envdoctor.facts.cuda.workload import GpuWorkload, must_be_replaced
 from envdoctor.fixes import cuda_libraries
 from envdoctor.frameworks import Build
 from envdoctor_checks.gpu import _library_findings
 
 
-def cudnn_fault(stack: Stack, cudnn: Library, job: Job) -> Finding:
+def cudnn_fault(stack: CudaLibraries, cudnn: NeededLibrary, job: GpuWorkload) -> Finding:
     """The first thing that is wrong: its cure brings a whole cuDNN."""
     build = stack.build
     if not cudnn.copies:
@@ -32,7 +32,9 @@ def cudnn_fault(stack: Stack, cudnn: Library, job: Job) -> Finding:
     return _mixed(stack, cudnn, job)
 
 
-def another_cudnn(cudnn: Library, build: Build, job: Job, better: Found | None) -> list[Fix]:
+def another_cudnn(
+    cudnn: NeededLibrary, build: Build, job: GpuWorkload, better: LibraryCopy | None
+) -> list[Fix]:
     """Fixes after which `better`, or else a newly installed cuDNN, is the one that loads."""
     winner = cudnn.copies[0]
     if better and winner.by_variable:
@@ -53,14 +55,14 @@ def another_cudnn(cudnn: Library, build: Build, job: Job, better: Found | None) 
     return cuda_libraries.install([cudnn], build, job)
 
 
-def _is_bundled(copy: Found, build: Build) -> bool:
+def _is_bundled(copy: LibraryCopy, build: Build) -> bool:
     return Path(copy.path).is_relative_to(build.folder)
 
 
-def _wrong_version(cudnn: Library, build: Build, job: Job) -> Finding:
+def _wrong_version(cudnn: NeededLibrary, build: Build, job: GpuWorkload) -> Finding:
     winner, *others = cudnn.copies
     better = next(
-        (each for each in others if each.version[1:] and suits(each.version, build)), None
+        (copy for copy in others if copy.version[1:] and suits(copy.version, build)), None
     )
     fatal = build.refuses_older_cudnn or winner.version[0] != build.cudnn[0]
     own_files = [f"files:{build.distribution.name}"] if _is_bundled(winner, build) else []
@@ -70,7 +72,7 @@ def _wrong_version(cudnn: Library, build: Build, job: Job) -> Finding:
         f"{build.name} was built for cuDNN {dotted(build.cudnn[:3])} but will load "
         f"{dotted(winner.version[:3])}, so {outcome}",
         subject="version",
-        evidence=[f"loads {winner}", *(f"not {each}" for each in others)],
+        evidence=[f"loads {winner}", *(f"not {copy}" for copy in others)],
         fixes=another_cudnn(cudnn, build, job, better),
         explains=[*cuda_libraries.effects_of([cudnn._replace(linked=False)], build), *own_files],
         symptom_of=[must_be_replaced(build)],
@@ -78,13 +80,15 @@ def _wrong_version(cudnn: Library, build: Build, job: Job) -> Finding:
     return finding if fatal else finding._replace(severity="warning")
 
 
-def _whole_again(cudnn: Library, build: Build, job: Job) -> list[Fix]:
+def _whole_again(cudnn: NeededLibrary, build: Build, job: GpuWorkload) -> list[Fix]:
     front = cudnn.copies[0]
     again = [job.installer.reinstall(f"Reinstall {w.name}", w) for w in front.claimants[:1]]
     return again or another_cudnn(cudnn, build, job, next(iter(cudnn.copies[1:]), None))
 
 
-def _incomplete(cudnn: Library, missing: list[Library], build: Build, job: Job) -> Finding:
+def _incomplete(
+    cudnn: NeededLibrary, missing: list[NeededLibrary], build: Build, job: GpuWorkload
+) -> Finding:
     return job.fault(
         build,
         f"The cuDNN that {build.name} will load lacks {listed([p.name for p in missing], 3)}, so "
@@ -97,7 +101,7 @@ def _incomplete(cudnn: Library, missing: list[Library], build: Build, job: Job) 
     )
 
 
-def _mixed(stack: Stack, cudnn: Library, job: Job) -> Finding:
+def _mixed(stack: CudaLibraries, cudnn: NeededLibrary, job: GpuWorkload) -> Finding:
     build, parts = stack.build, stack.foreign_parts
     front, stray = cudnn.copies[0], parts[0]
     from_outside = stray.folder != front.folder

@@ -27,7 +27,7 @@ def cuda_faults(
     finding = _unusable_library(driver, system, settings)
     # With nothing to see, CUDA rightly finds no device, and gpu.visibility says why.
     expected = start.code in (_NO_DEVICE, _BAD_DEVICE) and not any(g.works for g in visible.gpus)
-    explained = any(each.severity == "error" for each in stuck)
+    explained = any(finding.severity == "error" for finding in stuck)
     if not (finding or expected or explained) and (start.code or start.crashed):
         finding = _failed_start(driver, start, system, settings)
     if finding:

@@ -57,9 +57,9 @@ def reboot(system: System, more: str = "") -> Fix:
 def on_the_host(system: System, description: str, *commands: tuple[str, ...]) -> Fix:
     """A cure that needs the kernel, which a container cannot reach."""
     if system.in_container:
-        words = " && ".join(" ".join(each) for each in commands)
+        words = " && ".join(" ".join(words) for words in commands)
         return Fix(f"{description}: run `{words}` on the host, and restart the container")
-    return Fix(description, shell.chain(*(system.as_root(*each) for each in commands)))
+    return Fix(description, shell.chain(*(system.as_root(*words) for words in commands)))
 
 
 def off_the_library_path(library: str | None, settings: Settings) -> Fix | None:

@@ -78,7 +78,7 @@ def find_compilations(
             return None
         return examine_setup(build, installer, settings.variables, children)
 
-    return Compilations(tuple(Compilation(*each, setup_for(each[2])) for each in wanted))
+    return Compilations(tuple(Compilation(*need, setup_for(need[2])) for need in wanted))
 
 
 def _to_be_installed(
@@ -86,13 +86,13 @@ def _to_be_installed(
 ) -> dict[str, bool]:
     requirements = (*project.requirements, *project.unnamed) if project else ()
     return {
-        name: each.role == "main"
-        for each in sorted(requirements, key=lambda each: each.role == "main")
-        if (name := _PROJECT_OF_REPOSITORY.get(each.name, each.name)) in _BUILT_WITH_NVCC
+        name: line.role == "main"
+        for line in sorted(requirements, key=lambda entry: entry.role == "main")
+        if (name := _PROJECT_OF_REPOSITORY.get(line.name, line.name)) in _BUILT_WITH_NVCC
         and name not in packages
-        and not (each.constraint or each.conda_name or each.role == "optional")
-        and ".whl" not in each.spec.url
-        and marker_holds(each.spec.marker, interpreter.markers)
+        and not (line.constraint or line.conda_name or line.role == "optional")
+        and ".whl" not in line.spec.url
+        and marker_holds(line.spec.marker, interpreter.markers)
     }
 
 
@@ -100,7 +100,7 @@ def _compiling_later(
     project: Project | None, packages: Packages, source: Source | None
 ) -> dict[str, bool]:
     requirements = project.requirements if project else ()
-    wanted = {each.name for each in requirements if each.role == "main" and not each.constraint}
+    wanted = {line.name for line in requirements if line.role == "main" and not line.constraint}
     modules = {n: m for n, m in _COMPILING_AT_RUN_TIME.items() if n in packages or n in wanted}
     users = {name: bool(source and source.needs(module)) for name, module in modules.items()}
     own = source.mentions(_OWN_EXTENSIONS) if source else None

@@ -33,8 +33,8 @@ def examine_setup(
         compiler = compilers.host_compiler(toolkit, variables, children)
         return Setup(toolkit, None, compiler, compilers.known_archs(toolkit.nvcc, children))
     others = compilers.other_toolkits(installer.prefix, variables, children)
-    suitable = [each for each in others if wanted[:1] in ((), each.version[:1])]
-    better = max(suitable, key=lambda each: (each.version == wanted, each.version), default=None)
+    suitable = [other for other in others if wanted[:1] in ((), other.version[:1])]
+    better = max(suitable, key=lambda other: (other.version == wanted, other.version), default=None)
     return Setup(toolkit, better, None, [])
 
 

@@ -13,14 +13,14 @@ from envdoctor import (
     shell,
     warning,
 )
-from envdoctor_checks.host.certificates.ca_bundles import READERS, BadVariable, Trust
+from envdoctor_checks.host.certificates.ca_bundles import READERS, BadVariable, CaBundles
 
 _SYSTEM_FOLDERS = ("/etc/ssl/certs", "/etc/pki/tls/certs")
 _PACKAGE = dict.fromkeys(("apt", "dnf", "zypper", "apk", "pacman"), "ca-certificates")
 
 
 @check("host.certificates")
-def certificates_are_there(trust: Trust, system: System) -> Iterator[Result]:
+def certificates_are_there(bundles: CaBundles, system: System) -> Iterator[Result]:
     """Are there certificates with which to verify HTTPS downloads?
 
     These are warnings, since a job that downloads nothing is not hurt:
@@ -34,24 +34,24 @@ def certificates_are_there(trust: Trust, system: System) -> Iterator[Result]:
     """
     by_value: dict[str, list[BadVariable]] = {}
     following = []  # they name the system's store, so its absence is their cause
-    for variable in trust.bad_variables:
-        if trust.searched and not trust.store and variable.value.startswith(_SYSTEM_FOLDERS):
+    for variable in bundles.bad_variables:
+        if bundles.searched and not bundles.store and variable.value.startswith(_SYSTEM_FOLDERS):
             following.append(variable.name)
         else:
             by_value.setdefault(variable.value, []).append(variable)
     for sharing in by_value.values():
-        yield _bad_path(sharing, trust)
-    if trust.store:
-        yield Summary(f"certificates come from {trust.store}")
-    elif trust.searched:
-        yield _no_bundle(trust, following, system)
+        yield _bad_path(sharing, bundles)
+    if bundles.store:
+        yield Summary(f"certificates come from {bundles.store}")
+    elif bundles.searched:
+        yield _no_bundle(bundles, following, system)
     else:
         raise NotApplicable("the target has no ssl module that could say where it looks")
 
 
-def _bad_path(sharing: list[BadVariable], trust: Trust) -> Finding:
+def _bad_path(sharing: list[BadVariable], bundles: CaBundles) -> Finding:
     first, names = sharing[0], [variable.name for variable in sharing]
-    harmless = names == ["SSL_CERT_DIR"] and trust.store and first.flaw.startswith("holds")
+    harmless = names == ["SSL_CERT_DIR"] and bundles.store and first.flaw.startswith("holds")
     verb = "names" if len(names) == 1 else "name"
     return (note if harmless else warning)(
         f"{listed(names, len(READERS))} {verb} {first.value}, which "
@@ -64,14 +64,14 @@ def _bad_path(sharing: list[BadVariable], trust: Trust) -> Finding:
     )
 
 
-def _no_bundle(trust: Trust, variables: list[str], system: System) -> Finding:
+def _no_bundle(bundles: CaBundles, variables: list[str], system: System) -> Finding:
     fixes = [Fix("Install the system's certificates", system.install(_PACKAGE, reinstall=True))]
-    evidence = [f"There are none in {' or '.join(trust.searched)}"]
+    evidence = [f"There are none in {' or '.join(bundles.searched)}"]
     if variables:
         evidence.append(f"Nor are there any in the path of {listed(variables, len(READERS))}")
-    if trust.spare:
+    if bundles.spare:
         steps = [shell.unset_variable(*variables)] if variables else []
-        steps.append(shell.set_variable("SSL_CERT_FILE", trust.spare))
+        steps.append(shell.set_variable("SSL_CERT_FILE", bundles.spare))
         fixes.insert(0, Fix("Use a bundle that is already here", shell.chain(*steps)))
     return warning(
         "Python has no CA certificates, so downloads with urllib or torch.hub will fail with "

@@ -43,7 +43,7 @@ class BadVariable(NamedTuple):
     flaw: str
 
 
-class Trust(NamedTuple):
+class CaBundles(NamedTuple):
     bad_variables: tuple[BadVariable, ...]
     store: str | None
     """Where the certificates are, if the bad variables were unset."""
@@ -54,21 +54,21 @@ class Trust(NamedTuple):
 
 
 @probe
-def find_trust(
+def find_ca_bundles(
     settings: Settings,
     system: System,
     children: Children,
     interpreter: Interpreter | None,
     packages: Packages | None,
-) -> Trust:
+) -> CaBundles:
     values = {name: settings.variables[name] for name in READERS if settings.variables.get(name)}
     flaws = {name: _flaw_of_variable(name, value) for name, value in values.items()}
     bad = tuple(BadVariable(name, values[name], flaw) for name, flaw in flaws.items() if flaw)
     if system.kind == "windows":
-        return Trust(bad, "Windows's certificate store", ())
+        return CaBundles(bad, "Windows's certificate store", ())
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         if name in values and not flaws[name]:
-            return Trust(bad, values[name], ())
+            return CaBundles(bad, values[name], ())
     own = interpreter and os.path.isdir(interpreter.base_prefix / "conda-meta")
     usual = (
         [f"{interpreter.base_prefix}/ssl/cacert.pem"] if interpreter and own else _SYSTEM_BUNDLES
@@ -76,12 +76,12 @@ def find_trust(
     store = next((path for path in usual if not _flaw(path)), None)
     # Asking takes a process, so it is kept for doubt: python.org's macOS build has its own place.
     if interpreter is None or (store and system.kind == "linux"):
-        return Trust(bad, store, () if store else tuple(usual))
+        return CaBundles(bad, store, () if store else tuple(usual))
     answers = interpreter.run(children, child_script("default_trust_store"), timeout=10).answers
     if not answers:
-        return Trust(bad, store, ())
+        return CaBundles(bad, store, ())
     store = next((path for path in answers[-1] if not _flaw(path)), None)
-    return Trust(bad, store, tuple(answers[-1]), None if store else _spare_bundle(packages))
+    return CaBundles(bad, store, tuple(answers[-1]), None if store else _spare_bundle(packages))
 
 
 def _flaw_of_variable(name: str, value: str) -> str:

@@ -100,7 +100,7 @@ def _without_avx(processor: Processor) -> Finding:
     if not processor.need_avx:
         message = "This CPU has no AVX, which the wheels of TensorFlow and JAX need"
         return note(message, subject="avx", evidence=[processor.model])
-    names = " and ".join(f"{each.title} {each.version}" for each, _ in processor.need_avx)
+    names = " and ".join(f"{package.title} {package.version}" for package, _ in processor.need_avx)
     return error(
         f"This CPU has no AVX, so importing {names} will fail (Illegal instruction)",
         subject="avx",
@@ -138,7 +138,9 @@ def _too_many_threads(
     name, threads = next(iter(excess.items()))
     cause = f"{name} asks for" if name else "Numerical libraries will start"
     has = f"a quota of {quota:.3g} CPUs" if quota else count(processor.cores, "core")
-    exports = (shell.set_variable(each or _THREAD_VARIABLES[0], str(fitting)) for each in excess)
+    exports = (
+        shell.set_variable(variable or _THREAD_VARIABLES[0], str(fitting)) for variable in excess
+    )
     matters = name or framework_in(packages) or first_installed(packages, "numpy")
     yield (warning if matters else note)(
         f"{cause} {threads} threads{f' in each of {ranks} processes' if ranks > 1 else ''}, "

@@ -109,7 +109,7 @@ def _caches(
 
 
 def _state(path: Path, least: int = _LEAST_SPACE, must_exist: bool = False) -> State:
-    at = next((each for each in (path, *path.parents) if os.path.lexists(each)), path)
+    at = next((folder for folder in (path, *path.parents) if os.path.lexists(folder)), path)
     if not os.path.isdir(at):
         return State("not a folder", at)
     inodes, read_only = None, False

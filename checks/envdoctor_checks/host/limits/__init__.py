@@ -60,7 +60,7 @@ def read_ulimits() -> Ulimits:
 
     def read(option: str, name: str) -> Ulimit:
         values = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))
-        soft, hard = (math.inf if each == resource.RLIM_INFINITY else each for each in values)
+        soft, hard = (math.inf if value == resource.RLIM_INFINITY else value for value in values)
         return Ulimit(option, name, soft, hard)
 
     return Ulimits(

@@ -42,7 +42,7 @@ def survey_binaries(loader: Loader, binaries: Binaries, source: Source | None) -
         elf = loader.read(copy.path) if copy else None
         if newest := elf and elf.newest(family):
             versions[title] = newest if family == "GLIBC" else f"{family}_{newest}"
-    files = sum(len(each.binaries) for each in binaries.packages)
+    files = sum(len(package.binaries) for package in binaries.packages)
     survey = Survey(binaries, loader, source.needed if source else ())
     return LoaderSurvey(survey.suspects(), files, versions)
 
@@ -64,12 +64,12 @@ def try_suspects(
     from envdoctor_checks.native.libraries.fixes import Cures
 
     tried = importer.side_by_side(lambda each: confirm(each, importer, impact), survey.suspects)
-    failures = [each for each in tried if each and each.trial.failed]
-    untried = [each for each in tried if each and not each.trial.failed]
+    failures = [failure for failure in tried if failure and failure.trial.failed]
+    untried = [failure for failure in tried if failure and not failure.trial.failed]
     cures = Cures(impact, loader, importer, system, interpreter)
     return Unloadable(
         tuple(findings_for(failures, cures)),
-        tuple(f"{each.trial.module} ({each.trial.text})" for each in untried),
+        tuple(f"{failure.trial.module} ({failure.trial.text})" for failure in untried),
     )
 
 

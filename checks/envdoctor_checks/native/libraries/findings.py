@@ -13,10 +13,10 @@ from envdoctor_checks.native.libraries.fixes import Cures
 
 def findings_for(failures: list[Failure], cures: Cures) -> Iterator[Finding]:
     groups: dict[str, list[Failure]] = {}
-    for failure in sorted(failures, key=lambda each: (each.partial, each.package.name)):
+    for failure in sorted(failures, key=lambda failure: (failure.partial, failure.package.name)):
         groups.setdefault(_subject(failure), []).append(failure)
     for subject, group in groups.items():
-        whole = [each for each in group if not each.partial]
+        whole = [failure for failure in group if not failure.partial]
         finding = _describe(whole or group, cures)
         if group[0].obstacle.kind in WRONG_BUILD:  # also for those that limp on
             fixes = cures.for_wrong_build([each.package for each in group])

@@ -79,7 +79,7 @@ class Cures(NamedTuple):
     def _leave_pythonpath(self, packages: list[Distribution]) -> list[Fix]:
         """For packages that only PYTHONPATH brings in, from another Python's folder."""
         entries = self.interpreter.pythonpath
-        foreign = {each.location for each in packages}
+        foreign = {package.location for package in packages}
         if not foreign <= set(entries) - set(self.interpreter.path):
             return []
         kept = [str(entry) for entry in entries if entry not in foreign]
@@ -87,8 +87,8 @@ class Cures(NamedTuple):
             f"Take {listed(sorted(map(str, foreign)))} off PYTHONPATH", "PYTHONPATH", kept
         )
         records = self.impact.packages.records
-        here = {each.name for each in records if each.location not in foreign}
-        absent = [each.name for each in packages if each.name not in here]
+        here = {package.name for package in records if package.location not in foreign}
+        absent = [package.name for package in packages if package.name not in here]
         install = self.impact.installer.install("", *absent).command
         if absent and install and fix.command:
             description = f"{fix.description}, and install {listed(absent)} for this Python"
@@ -114,14 +114,14 @@ class Cures(NamedTuple):
         entries = self._entries(variable)
         if variable == "LD_PRELOAD":
             stem = obstacle.library.partition(".so")[0]
-            culprits = [each for each in entries if os.path.basename(each).startswith(stem)]
+            culprits = [entry for entry in entries if os.path.basename(entry).startswith(stem)]
         else:
             folders = zip(entries, self.loader.library_path, strict=True)
             files = ((entry, f"{folder}/{obstacle.library}") for entry, folder in folders)
             culprits = [e for e, f in files if os.path.exists(f) and not self._serves(f, obstacle)]
-        kept = [each for each in entries if each not in culprits]
+        kept = [entry for entry in entries if entry not in culprits]
         if culprits and self._cures(failure, variable, kept):
-            shown = listed([each or "the empty entry" for each in culprits])
+            shown = listed([entry or "the empty entry" for entry in culprits])
             yield _setting(f"Take {shown} off {variable}", variable, kept)
 
     def _serves(self, path: str, obstacle: Obstacle) -> bool:
@@ -182,26 +182,32 @@ class Cures(NamedTuple):
         if not installer.conda or obstacle.library != "libstdc++.so.6" or not needed:
             return
         records = CondaRecords(installer.prefix).packages
-        installed = (each for each in records if each.name in ("libstdcxx", "libstdcxx-ng"))
-        if all(version_numbers(each.version) < (needed,) for each in installed):
+        installed = (record for record in records if record.name in ("libstdcxx", "libstdcxx-ng"))
+        if all(version_numbers(distribution.version) < (needed,) for distribution in installed):
             description = "Give the environment a newer libstdc++"
             yield installer.conda_install(
                 description, "-c", "conda-forge", f"libstdcxx-ng>={needed}"
             )
 
     def headless_opencv(self, packages: list[Distribution]) -> Fix | None:
-        names = {each.name for each in packages}
+        names = {package.name for package in packages}
         if not all(re.fullmatch(r"opencv(-contrib)?-python(-headless)?", name) for name in names):
             return None
-        everything = [each for each in self.impact.packages if each.name.startswith("opencv-")]
-        variants = [each for each in everything if re.search(r"-python(-headless)?$", each.name)]
-        if all(each.name.endswith("-headless") for each in variants):
+        everything = [
+            package for package in self.impact.packages if package.name.startswith("opencv-")
+        ]
+        variants = [
+            variant for variant in everything if re.search(r"-python(-headless)?$", variant.name)
+        ]
+        if all(variant.name.endswith("-headless") for variant in variants):
             return None
-        kept = min(variants, key=lambda each: each.name)  # contrib, which has all of the other
+        kept = min(
+            variants, key=lambda variant: variant.name
+        )  # contrib, which has all of the other
         headless = kept.name.removesuffix("-headless") + "-headless"
         return self.impact.installer.sequence(
             f"Use {headless}, which is the same without windows and needs no system library",
-            ("uninstall", *(each.name for each in variants)),
+            ("uninstall", *(variant.name for variant in variants)),
             ("install", "--no-deps", f"{headless}=={kept.version}"),
         )
 

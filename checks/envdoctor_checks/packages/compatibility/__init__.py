@@ -16,18 +16,18 @@ from envdoctor import (
     probe,
 )
 from envdoctor.facts.imports import binary_suspicions, source_suspicions
-from envdoctor.facts.imports.suspicion import Doubt
+from envdoctor.facts.imports.suspicion import Suspicion
 from envdoctor.facts.native.binaries import Binaries
 from envdoctor.facts.packages.graph import Impact
 from envdoctor.frameworks import Frameworks
 from envdoctor.native import Importer
 
 
-class Doubts(NamedTuple):
-    found: tuple[Doubt, ...]
+class Suspicions(NamedTuple):
+    found: tuple[Suspicion, ...]
 
 
-class Misfits(NamedTuple):
+class Incompatibilities(NamedTuple):
     findings: tuple[Finding, ...] = ()
     untried: tuple[str, ...] = ()
 
@@ -41,9 +41,9 @@ def gather_doubts(
     frameworks: Frameworks,
     site: Site,
     interpreter: Interpreter,
-) -> Doubts:
+) -> Suspicions:
     torch = frameworks.get("torch")
-    return Doubts(
+    return Suspicions(
         (
             *binary_suspicions.built_for_numpy_1(packages, binaries, settings.deep),
             *(binary_suspicions.built_for_another_torch(torch, binaries) if torch else ()),
@@ -56,23 +56,23 @@ def gather_doubts(
 
 @probe
 def try_doubts(
-    doubts: Doubts, importer: Importer, impact: Impact, frameworks: Frameworks
-) -> Misfits:
+    doubts: Suspicions, importer: Importer, impact: Impact, frameworks: Frameworks
+) -> Incompatibilities:
     if not doubts.found:
-        return Misfits()
+        return Incompatibilities()
     from envdoctor_checks.packages.compatibility.findings import findings_for, try_doubt
 
     tried = importer.side_by_side(lambda each: try_doubt(each, importer, impact), [*doubts.found])
-    known = [each for each in tried if each and each.trial.outcome != "untried"]
-    untried = [each.trial for each in tried if each and each.trial.outcome == "untried"]
-    return Misfits(
+    known = [failure for failure in tried if failure and failure.trial.outcome != "untried"]
+    untried = [failure.trial for failure in tried if failure and failure.trial.outcome == "untried"]
+    return Incompatibilities(
         tuple(findings_for(known, impact, frameworks)),
         tuple(f"{trial.module} ({trial.text})" for trial in untried),
     )
 
 
 @check("packages.compatibility", healthcheck=True)
-def versions_fit(misfits: Misfits) -> Iterator[Result]:
+def versions_fit(misfits: Incompatibilities) -> Iterator[Result]:
     """Do versions fit where metadata is silent (NumPy ABI, torch add-ons)?
 
     Looks for what `pip check` passes, and confirms each by importing the package in a child:

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from envdoctor import Distribution, Finding, Fix, dotted, warning
-from envdoctor.facts.imports.suspicion import Doubt, knowledge
+from envdoctor.facts.imports.suspicion import Suspicion, knowledge
 from envdoctor.facts.packages.graph import Impact, titled
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.native import Importer, Trial
 from envdoctor_checks.packages.compatibility import fixes
 
 
-class Misfit(NamedTuple):
-    doubt: Doubt
+class Incompatibility(NamedTuple):
+    doubt: Suspicion
     trial: Trial
     fatal: bool
     """The package itself, or a part that the script imports, fails."""
@@ -30,30 +30,30 @@ class Misfit(NamedTuple):
         return f"import {self.trial.module} succeeds, but says: {said.strip()[:200]}"
 
 
-def try_doubt(doubt: Doubt, importer: Importer, impact: Impact) -> Misfit | None:
+def try_doubt(doubt: Suspicion, importer: Importer, impact: Impact) -> Incompatibility | None:
     entry = impact.entry(doubt.package, doubt.file)
     if not entry or not importer.sees(doubt.package.location):
         return None
     if doubt.kind == "pair" and not doubt.signs:  # it fails only in use, so the table must do
-        return Misfit(doubt, Trial(entry, "imported"), fatal=False)
+        return Incompatibility(doubt, Trial(entry, "imported"), fatal=False)
     by_script = impact.imported_by_script(entry.partition(".")[0])
     after = ("torch",) if doubt.kind == "torch" else ()
     survived = None
     for module in filter(None, dict.fromkeys((entry, *by_script, doubt.module))):
         trial = importer.try_import(module, after=after)
         if trial.outcome == "untried":
-            return Misfit(doubt, trial, fatal=False)
+            return Incompatibility(doubt, trial, fatal=False)
         if trial.failed:
             if not _confirms(doubt, trial):
                 return survived
             is_main = module == entry or module in by_script or impact.script_needs(module)
-            return Misfit(doubt, trial, is_main)
+            return Incompatibility(doubt, trial, is_main)
         if doubt.kind in ("numpy", "torch") and any(sign in trial.stderr for sign in doubt.signs):
-            survived = survived or Misfit(doubt, trial, fatal=False)
+            survived = survived or Incompatibility(doubt, trial, fatal=False)
     return survived
 
 
-def _confirms(doubt: Doubt, trial: Trial) -> bool:
+def _confirms(doubt: Suspicion, trial: Trial) -> bool:
     if doubt.kind == "torch" and trial.outcome == "crash":
         return True
     is_in_stderr = doubt.kind == "numpy" and "NumPy 1.x" in trial.stderr
@@ -63,34 +63,34 @@ def _confirms(doubt: Doubt, trial: Trial) -> bool:
 
 
 def findings_for(
-    misfits: list[Misfit], impact: Impact, frameworks: Frameworks
+    misfits: list[Incompatibility], impact: Impact, frameworks: Frameworks
 ) -> Iterator[Finding]:
-    groups: dict[str, list[Misfit]] = {}
-    for misfit in sorted(misfits, key=lambda each: (not each.fatal, each.package.name)):
+    groups: dict[str, list[Incompatibility]] = {}
+    for misfit in sorted(misfits, key=lambda failure: (not failure.fatal, failure.package.name)):
         if not _is_only_a_spare(misfit):
             groups.setdefault(_subject(misfit.doubt), []).append(misfit)
     for subject, group in groups.items():
         finding = _describe(group, impact, frameworks.get("torch"))
         seen = (each.evidence for each in group[:3] if each.doubt.signs)
         finding = finding._replace(subject=subject, evidence=(*seen, *finding.evidence))
-        fatal = [each.package for each in group if each.fatal]
+        fatal = [failure.package for failure in group if failure.fatal]
         yield impact.judged(finding, fatal) if fatal else finding
 
 
-def _is_only_a_spare(misfit: Misfit) -> bool:
+def _is_only_a_spare(misfit: Incompatibility) -> bool:
     """Packages that work carry generated files that nothing imports."""
-    is_declared = any(each.startswith("protobuf") for each in misfit.package.requires)
+    is_declared = any(requirement.startswith("protobuf") for requirement in misfit.package.requires)
     return misfit.doubt.kind == "protobuf" and not misfit.fatal and not is_declared
 
 
-def _subject(doubt: Doubt) -> str:
+def _subject(doubt: Suspicion) -> str:
     if doubt.kind == "protobuf":
         return "protobuf" if doubt.detail.startswith("<") else "protobuf-too-old"
     named = {"numpy": "numpy", "removed": doubt.detail}
     return named.get(doubt.kind, doubt.package.name)
 
 
-def _describe(group: list[Misfit], impact: Impact, torch: Build | None) -> Finding:
+def _describe(group: list[Incompatibility], impact: Impact, torch: Build | None) -> Finding:
     doubt, packages = group[0].doubt, [each.package for each in group]
     other = doubt.kind
     if doubt.kind == "numpy":
@@ -115,12 +115,14 @@ def _describe(group: list[Misfit], impact: Impact, torch: Build | None) -> Findi
     # A declared conflict between the same two is the same fault, and this finding says more.
     declared = impact.packages.get(other)
     objectors = impact.objectors(other, declared.version) if declared else []
-    is_declared = any(each.name in objectors for each in packages)
+    is_declared = any(package.name in objectors for package in packages)
     return _finding(group, cause, offered, [f"version:{other}"] * is_declared)
 
 
-def _finding(group: list[Misfit], cause: str, offered: list[Fix], explains: list[str]) -> Finding:
-    effect = "cannot be imported" if all(each.fatal for each in group) else "will fail"
+def _finding(
+    group: list[Incompatibility], cause: str, offered: list[Fix], explains: list[str]
+) -> Finding:
+    effect = "cannot be imported" if all(failure.fatal for failure in group) else "will fail"
     files = [each.doubt.file for each in group if each.doubt.file]
     return warning(
         f"{titled(each.package for each in group)} {effect}: {cause}",
@@ -141,7 +143,7 @@ def _installed(name: str, impact: Impact) -> str:
     return titled([package]) if package else name
 
 
-def _built_for(doubt: Doubt, torch: Build) -> str:
+def _built_for(doubt: Suspicion, torch: Build) -> str:
     if not doubt.file:
         return doubt.detail
     if doubt.detail.startswith("libcudart"):

@@ -4,7 +4,7 @@ from typing import Any
 
 from envdoctor import Distribution, Fix, dotted, listed, version_numbers
 from envdoctor.facts.imports.binary_suspicions import companion_release
-from envdoctor.facts.imports.suspicion import Doubt, knowledge
+from envdoctor.facts.imports.suspicion import Suspicion, knowledge
 from envdoctor.facts.packages.graph import Impact, torch_index
 from envdoctor.frameworks import Build, is_framework
 from envdoctor.project import parse_spec
@@ -24,9 +24,11 @@ def for_numpy(packages: list[Distribution], impact: Impact) -> list[Fix]:
     return _best_first([(back, against), forward])
 
 
-def for_protobuf(doubts: list[Doubt], impact: Impact) -> list[Fix]:
-    packages = [each.package for each in doubts]
-    needed = max((each.detail for each in doubts), key=lambda s: version_numbers(s.lstrip("<>=")))
+def for_protobuf(doubts: list[Suspicion], impact: Impact) -> list[Fix]:
+    packages = [suspicion.package for suspicion in doubts]
+    needed = max(
+        (suspicion.detail for suspicion in doubts), key=lambda s: version_numbers(s.lstrip("<>="))
+    )
     is_old = needed.startswith("<")
     version = "3.20.3" if is_old else needed.removeprefix(">=")
     # Within one major release, since the next may refuse other packages' code.
@@ -91,7 +93,7 @@ def _choice(description: str, offered: list[str], impact: Impact) -> _Choice:
     if spec and spec.name == "tf-keras" and (tensorflow := _tensorflow(impact)):
         # Any other release, or its requirements, would bring another TensorFlow.
         requirements = ["--no-deps", f"tf-keras=={dotted(tensorflow.release[:2])}.*"]
-    named = listed([each for each in requirements if not each.startswith("-")])
+    named = listed([requirement for requirement in requirements if not requirement.startswith("-")])
     against = impact.objectors(spec.name, version) if spec else []
     # Named too, they are moved to a release that fits, and not left in conflict.
     movable = [name for name in against if name in impact.packages and not is_framework(name)]
@@ -106,19 +108,21 @@ def _tensorflow(impact: Impact) -> Distribution | None:
 def _upgrade(
     description: str, packages: list[Distribution], impact: Impact, since: dict[str, str]
 ) -> _Choice:
-    installed = [each for each in packages if each.installer != "hand"]
+    installed = [package for package in packages if package.installer != "hand"]
     if not installed:
         return Fix("Build it again"), ["no installer"]
     requirements = []
-    for each in installed:
-        first = since.get(each.name, "0")
-        is_behind = each.release < version_numbers(first)
+    for package in installed:
+        first = since.get(package.name, "0")
+        is_behind = package.release < version_numbers(first)
         requirements.append(
-            f"{each.name}>={first}" if is_behind else f"{each.name}>{_public(each)}"
+            f"{package.name}>={first}" if is_behind else f"{package.name}>{_public(package)}"
         )
     fix = impact.install(description.format(listed([p.title for p in installed])), *requirements)
     pinned_by = [
-        u for each in installed for u in impact.objectors(each.name, since.get(each.name, "9999"))
+        u
+        for distribution in installed
+        for u in impact.objectors(distribution.name, since.get(distribution.name, "9999"))
     ]
     return fix, pinned_by
 

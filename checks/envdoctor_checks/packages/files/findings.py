@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envdoctor import Distribution, Finding, count, listed, names_in, note, warning
 from envdoctor.facts.native.binaries import trusted_records
-from envdoctor.facts.packages.damaged_files import INSTALLERS, Damage, assess
+from envdoctor.facts.packages.damaged_files import INSTALLERS, DamagedFile, assess
 from envdoctor.facts.packages.graph import Impact, titled
 from envdoctor.facts.packages.overlaps import Overlap
 from envdoctor.frameworks import is_framework
@@ -25,13 +25,13 @@ class Examiner(NamedTuple):
     deep: bool
 
     def findings(self, differences: _Differences, overlaps: list[Overlap]) -> Iterator[Finding]:
-        yield from (self._overlap(each, differences) for each in overlaps)
-        disputed = {package.name for each in overlaps for package in each.packages}
+        yield from (self._overlap(overlap, differences) for overlap in overlaps)
+        disputed = {package.name for overlap in overlaps for package in overlap.packages}
         damaged = []
         for package in trusted_records(self.impact.packages):
             if package.record in differences and package.name not in disputed:
                 found = assess(package, self._own(package, differences[package.record]))
-                found.sort(key=lambda each: (_WORST_FIRST.index(each.state), each.path.count("/")))
+                found.sort(key=lambda file: (_WORST_FIRST.index(file.state), file.path.count("/")))
                 damaged += [(package, found)] if found else []
         # A package that others need fails their imports too, so it is tried first.
         damaged.sort(key=lambda each: -len(self.impact.required_by(each[0].name)))
@@ -45,7 +45,7 @@ class Examiner(NamedTuple):
         """Without the files that are there in another package's version."""
         return [row for row in rows if row[2] < 0 or not self.impact.is_shared(package, row[0])]
 
-    def _try(self, package: Distribution, found: list[Damage]) -> Trial | None:
+    def _try(self, package: Distribution, found: list[DamagedFile]) -> Trial | None:
         """The failed import, if the damage causes one."""
         worst = found[0]
         entry = self.impact.entry(package, worst.path)
@@ -67,7 +67,7 @@ class Examiner(NamedTuple):
         return None
 
     def _damage(
-        self, package: Distribution, found: list[Damage], trial: Trial | None
+        self, package: Distribution, found: list[DamagedFile], trial: Trial | None
     ) -> Finding | None:
         # conda and the system split and trim what they build, and leave its RECORD as it was.
         is_trimmed = not trial and package.installer in ("conda", "system")
@@ -95,7 +95,7 @@ class Examiner(NamedTuple):
         names = {name.partition(".")[0] for name in names_in(package.location) if "-" not in name}
         return names.isdisjoint(self.impact.top_levels(package))
 
-    def _is_fatal(self, package: Distribution, damage: Damage) -> bool:
+    def _is_fatal(self, package: Distribution, damage: DamagedFile) -> bool:
         """Even though the package can be imported."""
         if damage.state in ("corrupt", "shrunk"):
             return False
@@ -104,15 +104,15 @@ class Examiner(NamedTuple):
         is_wanted = not damage.is_binary and self.impact.script_needs(damage.module)
         return is_front or is_wanted or _kills_its_import(package, damage)
 
-    def _edits(self, package: Distribution, found: list[Damage]) -> Finding | None:
-        edited = [each.path for each in found if each.state != "missing"]
+    def _edits(self, package: Distribution, found: list[DamagedFile]) -> Finding | None:
+        edited = [file.path for file in found if file.state != "missing"]
         if not self.deep or not edited or package.installer in ("conda", "system"):
             return None
         message = f"{titled([package])} was edited after it was installed: {listed(edited, 3)}"
         return note(message, subject=package.name)
 
     def _overlap(self, overlap: Overlap, differences: _Differences) -> Finding:
-        names = [each.name for each in overlap.packages]
+        names = [package.name for package in overlap.packages]
         on_disk = self._in_use(overlap, differences)
         kept = max(overlap.packages, key=lambda each: self._preference(each, on_disk))
         module = self.impact.entry(on_disk, overlap.example)
@@ -142,7 +142,9 @@ class Examiner(NamedTuple):
 
     def _in_use(self, overlap: Overlap, differences: _Differences) -> Distribution:
         if overlap.paths:
-            return min(overlap.packages, key=lambda each: len(differences.get(each.record, ())))
+            return min(
+                overlap.packages, key=lambda package: len(differences.get(package.record, ()))
+            )
         # The hidden file is another package's.
         return max(overlap.packages, key=lambda each: self.impact.is_shared(each, overlap.example))
 
@@ -164,15 +166,15 @@ def _in_words(overlap: Overlap, on_disk: Distribution) -> tuple[str, ...]:
     )
 
 
-def _summary(found: list[Damage]) -> str:
+def _summary(found: list[DamagedFile]) -> str:
     state = "cut short" if found[0].state == "shrunk" else found[0].state
     more = f" (and {count(len(found) - 1, 'more damaged file')})" if found[1:] else ""
     return f"{found[0].path} is {state}{more}"
 
 
-def _shows(trial: Trial, found: list[Damage]) -> bool:
+def _shows(trial: Trial, found: list[DamagedFile]) -> bool:
     if trial.outcome == "crash":
-        return any(each.is_binary for each in found)
+        return any(file.is_binary for file in found)
     for each in found:
         name = each.module.rpartition(".")[2] if each.module else os.path.basename(each.path)
         in_traceback = any(each.path in file.replace("\\", "/") for file in trial.files[-1:])
@@ -182,14 +184,14 @@ def _shows(trial: Trial, found: list[Damage]) -> bool:
     return False
 
 
-def _may_follow(trial: Trial, package: Distribution, worst: Damage) -> bool:
+def _may_follow(trial: Trial, package: Distribution, worst: DamagedFile) -> bool:
     """The failure does not name the file, but was raised by the package about its own parts."""
     own = os.path.join(package.location, trial.module.partition(".")[0])
     is_own = bool(trial.files) and trial.files[-1].startswith(own)
     return is_own and worst.state != "shrunk" and not trial.missing and not trial.mentions(".so")
 
 
-def _kills_its_import(package: Distribution, damage: Damage) -> bool:
+def _kills_its_import(package: Distribution, damage: DamagedFile) -> bool:
     if not damage.is_binary or damage.state != "cut short":
         return False
     try:
@@ -203,5 +205,5 @@ def _tried(trial: Trial | None) -> list[str]:
     return [f"import {trial.module}: {trial.line}"] if trial else []
 
 
-def _libraries(found: list[Damage]) -> list[str]:
-    return [f"library:{os.path.basename(each.path)}" for each in found if each.is_binary]
+def _libraries(found: list[DamagedFile]) -> list[str]:
+    return [f"library:{os.path.basename(file.path)}" for file in found if file.is_binary]

@@ -21,11 +21,11 @@ from envdoctor.project import Project
 from envdoctor_checks.packages.metadata.screening import screen
 
 if TYPE_CHECKING:
-    from envdoctor_checks.packages.metadata.damage import Damage
+    from envdoctor_checks.packages.metadata.damage import MetadataFault
 
 
-class MetadataDamage(NamedTuple):
-    found: "tuple[Damage, ...]" = ()
+class MetadataFaults(NamedTuple):
+    found: "tuple[MetadataFault, ...]" = ()
 
 
 @probe
@@ -36,20 +36,20 @@ def examine_metadata(
     packages: Packages,
     file_lists: FileLists,
     children: Children,
-) -> MetadataDamage:
+) -> MetadataFaults:
     suspects = screen(site, startup, packages, file_lists)
     if not any(suspects):
-        return MetadataDamage()
-    from envdoctor_checks.packages.metadata.context import Scene
+        return MetadataFaults()
+    from envdoctor_checks.packages.metadata.context import MetadataContext
     from envdoctor_checks.packages.metadata.examination import examine
 
-    scene = Scene(site, startup, packages, file_lists, children, settings.variables)
-    return MetadataDamage(tuple(examine(suspects, scene)))
+    context = MetadataContext(site, startup, packages, file_lists, children, settings.variables)
+    return MetadataFaults(tuple(examine(suspects, context)))
 
 
 @check("packages.metadata", healthcheck=True)
 def metadata_is_sound(
-    damage: MetadataDamage,
+    damage: MetadataFaults,
     packages: Packages,
     site: Site,
     system: System,
@@ -83,5 +83,5 @@ def metadata_is_sound(
 
         remedies = Remedies(site, system, own_command, installer, packages, project)
         # What `fix` can do comes first, since pip may choke on it.
-        ordered = sorted(damage.found, key=lambda each: each.repair is None)
+        ordered = sorted(damage.found, key=lambda fault: fault.repair is None)
         yield from map(remedies.finding, ordered)

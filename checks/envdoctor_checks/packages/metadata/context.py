@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envdoctor import Children, FileLists, Packages, Site, Startup
 
 
-class Scene(NamedTuple):
+class MetadataContext(NamedTuple):
     site: Site
     startup: Startup
     packages: Packages

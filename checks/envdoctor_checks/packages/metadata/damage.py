@@ -27,7 +27,7 @@ class Reinstall(NamedTuple):
     """The installer's arguments; none if the target's installer cannot do it."""
 
 
-class Damage(NamedTuple):
+class MetadataFault(NamedTuple):
     subject: str
     message: str
     path: Path

@@ -14,8 +14,8 @@ from envdoctor import (
     read_bytes,
     text_or_empty,
 )
-from envdoctor_checks.packages.metadata.context import Scene
-from envdoctor_checks.packages.metadata.damage import Damage, Reinstall, repair
+from envdoctor_checks.packages.metadata.context import MetadataContext
+from envdoctor_checks.packages.metadata.damage import MetadataFault, Reinstall, repair
 from envdoctor_checks.packages.metadata.paths import has_digest
 
 _LARGEST_HASHED = 4 * MIB
@@ -40,22 +40,24 @@ class _Fit(NamedTuple):
 
 
 def examine_duplicates(
-    records: list[Distribution], scene: Scene
-) -> tuple[Damage | None, list[Distribution]]:
+    records: list[Distribution], context: MetadataContext
+) -> tuple[MetadataFault | None, list[Distribution]]:
     """The damage, and the records that are still worth examining one by one."""
     # Some wheels ship an egg-info among their own files.
-    shipped = [each for each in records if _is_listed_by_another(each, records, scene)]
-    rivals = sorted((each for each in records if each not in shipped), key=lambda r: r.record.name)
+    shipped = [record for record in records if _is_listed_by_another(record, records, context)]
+    rivals = sorted(
+        (record for record in records if record not in shipped), key=lambda r: r.record.name
+    )
     if len(rivals) < 2:
         return None, records
-    fits = {each.record: _fit(each, rivals, scene) for each in rivals}
-    true = _true_one(rivals, list(fits.values()), scene)
-    name, versions = rivals[0].name, listed([each.version or "?" for each in rivals])
-    stale = [each for each in rivals if each is not true]
-    same_origin = len({each.version for each in rivals}) == 1 or all(
-        each.installer not in ("pip", "uv") for each in rivals
+    fits = {package.record: _fit(package, rivals, context) for package in rivals}
+    true = _true_one(rivals, list(fits.values()), context)
+    name, versions = rivals[0].name, listed([rival.version or "?" for rival in rivals])
+    stale = [rival for rival in rivals if rival is not true]
+    same_origin = len({rival.version for rival in rivals}) == 1 or all(
+        package.installer not in ("pip", "uv") for package in rivals
     )
-    damage = Damage(
+    damage = MetadataFault(
         f"{name}:duplicate",
         f"{(true or rivals[0]).title} has {len(rivals)} records ({versions}), so pip and "
         "importlib.metadata may report or remove the wrong one",
@@ -66,17 +68,19 @@ def examine_duplicates(
     )
     if true is None:
         likeliest = max(rivals, key=lambda r: (not fits[r.record].contradicted, r.release))
-        again = Reinstall(likeliest, tuple(each.record for each in rivals))
+        again = Reinstall(likeliest, tuple(package.record for package in rivals))
         evidence = (*damage.evidence, "The files do not show which one is true")
         return damage._replace(evidence=evidence, reinstall=again), []
-    moves = (MoveAside(each.record) for each in stale)
+    moves = (MoveAside(package.record) for package in stale)
     moved = repair(f"Keep {true.record.name} and move the rest aside", *moves)
     return damage._replace(repair=moved), [true]
 
 
-def _true_one(rivals: list[Distribution], fits: list[_Fit], scene: Scene) -> Distribution | None:
+def _true_one(
+    rivals: list[Distribution], fits: list[_Fit], context: MetadataContext
+) -> Distribution | None:
     best = min(fits)
-    leaders = [each for each, fit in zip(rivals, fits, strict=True) if fit == best]
+    leaders = [rival for rival, fit in zip(rivals, fits, strict=True) if fit == best]
     blank = [fit for fit in fits if fit.is_blank]
     # One whose METADATA is lost may still be the one whose RECORD matches.
     alone = len(blank) == len(fits) - 1 and all(fit.unproved for fit in blank)
@@ -84,19 +88,23 @@ def _true_one(rivals: list[Distribution], fits: list[_Fit], scene: Scene) -> Dis
         return None
     if len(leaders) == 1:
         return leaders[0]
-    leaders = [each for each in leaders if each.version in _stated_versions(each, scene)] or leaders
+    leaders = [
+        record for record in leaders if record.version in _stated_versions(record, context)
+    ] or leaders
     # Where the files fit several alike, the one that was written last is the one installed.
-    hashed = all(any(file.digest for file in _files_of(each, scene)) for each in leaders)
-    if len({each.version for each in leaders}) == 1 or (hashed and best.unsupported):
-        return max(leaders, key=lambda each: (bool(_files_of(each, scene)), _written(each)))
+    hashed = all(any(file.digest for file in _files_of(record, context)) for record in leaders)
+    if len({record.version for record in leaders}) == 1 or (hashed and best.unsupported):
+        return max(leaders, key=lambda leader: (bool(_files_of(leader, context)), _written(leader)))
     return None
 
 
-def _fit(record: Distribution, rivals: list[Distribution], scene: Scene) -> _Fit:
+def _fit(record: Distribution, rivals: list[Distribution], context: MetadataContext) -> _Fit:
     """Judges by the files on which the records differ, so a patch to another is no matter."""
-    files = _files_of(record, scene)
-    lists = [set(_files_of(other, scene)) for other in rivals]
-    telling = [file for file in files if not all(file in each for each in lists)][:_MOST_FILES]
+    files = _files_of(record, context)
+    lists = [set(_files_of(other, context)) for other in rivals]
+    telling = [file for file in files if not all(file in file_list for file_list in lists)][
+        :_MOST_FILES
+    ]
     present = [file for file in telling if os.path.lexists(record.location / file.path)]
     verdicts = [_matches(record, file) for file in present]
     gone = sum(not os.path.lexists(record.location / file.path) for file in files[:_MOST_FILES])
@@ -107,30 +115,30 @@ def _fit(record: Distribution, rivals: list[Distribution], scene: Scene) -> _Fit
         unproved=True not in verdicts,
         unsupported=not present,
         partly_missing=len(present) < len(telling),
-        is_copy=_is_copy(record, scene),
+        is_copy=_is_copy(record, context),
     )
 
 
-def _is_copy(record: Distribution, scene: Scene) -> bool:
-    entries = scene.file_lists.of(record).entries
+def _is_copy(record: Distribution, context: MetadataContext) -> bool:
+    entries = context.file_lists.of(record).entries
     rows = [e for e in entries if _IN_A_RECORD.match(e.path) and e.path.endswith("/METADATA")]
     own = [row for row in rows if row.path.lower() == f"{record.record.name}/METADATA".lower()]
     return _matches(record, own[0]) is False if own else bool(rows)
 
 
-def _stated_versions(record: Distribution, scene: Scene) -> set[str]:
+def _stated_versions(record: Distribution, context: MetadataContext) -> set[str]:
     """What the package's own modules say, for records that have no hashes to tell them apart."""
-    modules = scene.file_lists.of(record).top_levels or {record.name.replace("-", "_")}
+    modules = context.file_lists.of(record).top_levels or {record.name.replace("-", "_")}
     endings = (".py", "/__init__.py", "/version.py", "/_version.py", "/__about__.py")
     texts = (text_or_empty(f"{record.location / m}{ending}") for m in modules for ending in endings)
     return {version for text in texts for version in re.findall(_STATED_VERSION, text, re.M)}
 
 
-def _files_of(record: Distribution, scene: Scene) -> list[ListedFile]:
+def _files_of(record: Distribution, context: MetadataContext) -> list[ListedFile]:
     """Without any record's own files: a copied RECORD would be borne out by its original."""
     return [
         file
-        for file in scene.file_lists.of(record).entries
+        for file in context.file_lists.of(record).entries
         if not file.path.startswith("../")
         and not file.path.endswith(".pyc")
         and not _IN_A_RECORD.match(file.path)
@@ -147,11 +155,13 @@ def _matches(record: Distribution, file: ListedFile) -> bool | None:
         return None
 
 
-def _is_listed_by_another(record: Distribution, records: list[Distribution], scene: Scene) -> bool:
-    wheels = (each for each in records if each.record.suffix == ".dist-info")
+def _is_listed_by_another(
+    record: Distribution, records: list[Distribution], context: MetadataContext
+) -> bool:
+    wheels = (package for package in records if package.record.suffix == ".dist-info")
     return record.record.suffix == ".egg-info" and any(
-        f"\n{record.record.name}{end}" in "\n" + scene.file_lists.of(each).text
-        for each in wheels
+        f"\n{record.record.name}{end}" in "\n" + context.file_lists.of(wheel).text
+        for wheel in wheels
         for end in "/,"
     )
 

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from envdoctor import Distribution, Fix, MoveAside, shell
 from envdoctor.facts.packages.inventory import eggs_among
-from envdoctor_checks.packages.metadata.context import Scene
-from envdoctor_checks.packages.metadata.damage import Damage, allow_reading
+from envdoctor_checks.packages.metadata.context import MetadataContext
+from envdoctor_checks.packages.metadata.damage import MetadataFault, allow_reading
 from envdoctor_checks.packages.metadata.owners import Owners
 from envdoctor_checks.packages.metadata.screening import Suspects
 
 
-def examine(suspects: Suspects, scene: Scene) -> Iterator[Damage]:
-    owners = Owners(scene)
+def examine(suspects: Suspects, context: MetadataContext) -> Iterator[MetadataFault]:
+    owners = Owners(context)
     subjects: set[str] = set()
-    for damage in _find(suspects, scene):
+    for damage in _find(suspects, context):
         moved = [s.path for s in _steps(damage) if isinstance(s, MoveAside)]
         owner = next(filter(None, map(owners.of, moved or [damage.path])), None)
         if owner and damage.if_managed == "usual":
@@ -27,45 +27,47 @@ def examine(suspects: Suspects, scene: Scene) -> Iterator[Damage]:
         if damage.reinstall or damage.lost:
             from envdoctor_checks.packages.metadata.sources import with_sources
 
-            damage = with_sources(damage, scene.site)
+            damage = with_sources(damage, context.site)
         movable = [*moved, *(damage.reinstall.in_the_way if damage.reinstall else ())]
         yield damage._replace(owner=owner, spare_names={p: _spare_name(p) for p in movable})
 
 
-def _find(suspects: Suspects, scene: Scene) -> Iterator[Damage]:
+def _find(suspects: Suspects, context: MetadataContext) -> Iterator[MetadataFault]:
     """Each kind's module is loaded only for a suspect: a healthy system Python has a few."""
     for folder in suspects.closed_folders:
         message = f"{folder} cannot be read, so Python finds none of the packages in it"
-        yield Damage("permission", message, folder, repair=allow_reading(folder))
+        yield MetadataFault("permission", message, folder, repair=allow_reading(folder))
     if suspects.startup_files:
         from envdoctor_checks.packages.metadata.startup_files import examine_startup_files
 
-        yield from examine_startup_files(suspects.startup_files, scene)
+        yield from examine_startup_files(suspects.startup_files, context)
     for folder, names in suspects.leftovers.items():
         from envdoctor_checks.packages.metadata.leftovers import examine_leftovers
 
-        yield examine_leftovers(folder, names, scene)
+        yield examine_leftovers(folder, names, context)
     for egg, name, version in eggs_among(suspects.eggs):
-        yield from _egg_beside_a_record(egg, name, version, scene)
+        yield from _egg_beside_a_record(egg, name, version, context)
     superseded: list[Distribution] = []
     for records in suspects.duplicates:
         from envdoctor_checks.packages.metadata.duplicates import examine_duplicates
 
-        damage, kept = examine_duplicates(records, scene)
+        damage, kept = examine_duplicates(records, context)
         superseded += [record for record in records if record not in kept]
         yield from [damage] if damage else ()
     for record in suspects.records:
         from envdoctor_checks.packages.metadata.records import examine_record
 
-        yield from examine_record(record, scene) if record not in superseded else ()
+        yield from examine_record(record, context) if record not in superseded else ()
 
 
-def _egg_beside_a_record(egg: Path, name: str, version: str, scene: Scene) -> Iterator[Damage]:
+def _egg_beside_a_record(
+    egg: Path, name: str, version: str, context: MetadataContext
+) -> Iterator[MetadataFault]:
     """Each has its own code, so the files cannot show which is meant, and `fix` moves neither."""
-    beside = (r for r in scene.packages.records if r.name == name and r.location == egg.parent)
+    beside = (r for r in context.packages.records if r.name == name and r.location == egg.parent)
     other = next(beside, None)
     if other and version not in ("", other.version):
-        yield Damage(
+        yield MetadataFault(
             f"{name}:duplicate",
             f"{other.title} is installed twice ({other.version}, and {version} as an egg), so pip "
             "may report or remove another version than Python imports",
@@ -77,7 +79,7 @@ def _egg_beside_a_record(egg: Path, name: str, version: str, scene: Scene) -> It
         )
 
 
-def _steps(damage: Damage) -> tuple[object, ...]:
+def _steps(damage: MetadataFault) -> tuple[object, ...]:
     return damage.repair.steps if damage.repair else ()
 
 

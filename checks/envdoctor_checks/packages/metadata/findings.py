@@ -22,7 +22,7 @@ from envdoctor import (
 )
 from envdoctor.frameworks import is_framework
 from envdoctor.project import Project
-from envdoctor_checks.packages.metadata.damage import Damage, Owner, Reinstall
+from envdoctor_checks.packages.metadata.damage import MetadataFault, Owner, Reinstall
 
 
 class Remedies(NamedTuple):
@@ -33,10 +33,10 @@ class Remedies(NamedTuple):
     packages: Packages
     project: Project | None
 
-    def finding(self, damage: Damage) -> Finding:
+    def finding(self, damage: MetadataFault) -> Finding:
         usual = damage.owner is not None and damage.if_managed == "note"
         make = error if damage.stops_python else note if damage.harmless or usual else warning
-        names = [each.distribution.name for each in self._needed(damage)]
+        names = [reinstall.distribution.name for reinstall in self._needed(damage)]
         modules = [f"import:{name.replace('-', '_')}" for name in names]
         effects = [f"{kind}:{name}" for name in names for kind in ("missing", "files")]
         return make(
@@ -47,7 +47,7 @@ class Remedies(NamedTuple):
             explains=(*damage.explains, *effects, *modules),
         )
 
-    def _fixes(self, damage: Damage) -> list[Fix]:
+    def _fixes(self, damage: MetadataFault) -> list[Fix]:
         repair = damage.repair
         if repair and not repair.steps:
             return [repair]
@@ -60,30 +60,34 @@ class Remedies(NamedTuple):
             return [self._outside_the_environment(repair, damage), *reinstall]
         # Once the last record of a package is moved aside, no check can tell that it was there.
         reminders = [
-            Remind(f"If you still need {each.distribution.title}, install it again", install)
-            for each in damage.lost
-            if (install := self._install(each).command)
+            Remind(f"If you still need {reinstall.distribution.title}, install it again", install)
+            for reinstall in damage.lost
+            if (install := self._install(reinstall).command)
         ]
         command = self.own_command("fix", "--egg-info")
         moving = repair._replace(command=command, steps=(*repair.steps, *reminders), automatic=True)
         if needed := self._needed(damage):
-            titles = listed([each.distribution.title for each in needed])
-            both = shell.chain(command, *(self._install(each).command or "" for each in needed))
+            titles = listed([reinstall.distribution.title for reinstall in needed])
+            both = shell.chain(
+                command, *(self._install(reinstall).command or "" for reinstall in needed)
+            )
             return [Fix(f"{repair.description}, and install {titles} again", both), moving]
         return [moving, *reinstall]
 
-    def _needed(self, damage: Damage) -> list[Reinstall]:
+    def _needed(self, damage: MetadataFault) -> list[Reinstall]:
         """The lost packages whose absence is a fault too, so the cure must bring them back."""
         if not damage.lost or damage.owner or damage.path.parent not in self.site.own:
             return []
-        wanted = {each.name for each in self.packages if each.headers}
-        for text in (text for each in self.packages for text in each.requires if ";" not in text):
+        wanted = {package.name for package in self.packages if package.headers}
+        for text in (
+            text for package in self.packages for text in package.requires if ";" not in text
+        ):
             wanted.add(canonical_name(re.split(r"[^\w.-]", text)[0]))
         for line in self.project.requirements if self.project else ():
             if line.role == "main" and not line.constraint:
                 wanted.add(line.name)
-        lost = (each for each in damage.lost if each.distribution.name in wanted)
-        return [each for each in lost if self._install(each).command]
+        lost = (reinstall for reinstall in damage.lost if reinstall.distribution.name in wanted)
+        return [reinstall for reinstall in lost if self._install(reinstall).command]
 
     def _install(self, reinstall: Reinstall) -> Fix:
         if not self.installer or not reinstall.source:
@@ -92,14 +96,14 @@ class Remedies(NamedTuple):
         arguments = ("install", "--ignore-installed", "--no-deps", *reinstall.source)
         return self.installer.sequence("", arguments)
 
-    def _outside_the_environment(self, repair: Fix, damage: Damage) -> Fix:
+    def _outside_the_environment(self, repair: Fix, damage: MetadataFault) -> Fix:
         description = f"{repair.description}; other environments may use this folder too"
         moved = [step.path for step in repair.steps if isinstance(step, MoveAside)]
         command = shell.chain(*(shell.move(path, damage.spare_names[path]) for path in moved))
         asking = self.own_command("fix", "--only", "packages.metadata", "--yes")
         return repair._replace(description=description, command=command or asking)
 
-    def _reinstall(self, reinstall: Reinstall, damage: Damage) -> Fix:
+    def _reinstall(self, reinstall: Reinstall, damage: MetadataFault) -> Fix:
         distribution = reinstall.distribution
         description = f"Reinstall {distribution.title}"
         if not reinstall.same_version:
@@ -115,7 +119,7 @@ class Remedies(NamedTuple):
             replaces_framework=is_framework(distribution.name),
         )
 
-    def _by_its_manager(self, owner: Owner, damage: Damage) -> Fix:
+    def _by_its_manager(self, owner: Owner, damage: MetadataFault) -> Fix:
         if owner.manager == "system":
             names = {self.system.family or "": owner.package}
             command = self.system.install(names, reinstall=True) if owner.package else None

@@ -22,7 +22,7 @@ _BY_PATHS = "read so, its paths exist on disk"
 _CONTROL = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f]")
 
 
-class Reading(NamedTuple):
+class DecodedText(NamedTuple):
     text: str
     codec: str
     reason: str
@@ -60,12 +60,12 @@ def locale_codecs(encoding: str, variables: Mapping[str, str]) -> tuple[str, ...
     return tuple(dict.fromkeys((*own, *by_language)))
 
 
-def read_legacy(content: bytes, clues: Clues) -> Reading | None:
+def read_legacy(content: bytes, clues: Clues) -> DecodedText | None:
     """None if it is no text in any encoding."""
     if marked := unicode_codec(content):
         with contextlib.suppress(UnicodeDecodeError):
             text = content.decode(marked)
-            return None if _is_binary(text) else Reading(text, marked, "its bytes show that")
+            return None if _is_binary(text) else DecodedText(text, marked, "its bytes show that")
         if marked != "utf-8-sig":
             return None
         content = content[len(codecs.BOM_UTF8) :]
@@ -78,10 +78,10 @@ def read_legacy(content: bytes, clues: Clues) -> Reading | None:
     if clues.proves:
         for codec in candidates:
             if clues.proves((text := _decoded(pieces, codec, clues.witness)).encode()):
-                return Reading(text, codec, _BY_HASH)
+                return DecodedText(text, codec, _BY_HASH)
     telling = foreign or [line for line in lines if not line.isascii()]
     best, reason = _choose(candidates, telling[:_SAMPLE_LINES], clues)
-    return Reading(_decoded(pieces, best, clues.witness), best, reason)
+    return DecodedText(_decoded(pieces, best, clues.witness), best, reason)
 
 
 def _is_binary(text: str) -> bool:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from envdoctor import CondaRecords, find_program
-from envdoctor_checks.packages.metadata.context import Scene
+from envdoctor_checks.packages.metadata.context import MetadataContext
 from envdoctor_checks.packages.metadata.damage import Owner
 
 _SYSTEM_FOLDERS = ("/usr/lib/", "/usr/lib64/", "/usr/share/", "/usr/libexec/")
@@ -22,8 +22,8 @@ _LONGEST_QUESTION = 10.0
 
 
 class Owners:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, context: MetadataContext) -> None:
+        self._context = context
         self._conda_records = functools.cache(CondaRecords)
 
     def of(self, path: Path) -> Owner | None:
@@ -33,14 +33,16 @@ class Owners:
         if str(real).startswith(_SYSTEM_FOLDERS):
             return self._system_package(real)
         # A venv inside a conda environment's folder is in none of its lists.
-        prefix = next((each for each in real.parents if os.path.isdir(each / "conda-meta")), None)
+        prefix = next(
+            (folder for folder in real.parents if os.path.isdir(folder / "conda-meta")), None
+        )
         return self._conda_package(real, prefix) if prefix else None
 
     def _system_package(self, path: Path) -> Owner | None:
-        variables = {**self._scene.variables, "LC_ALL": "C"}
+        variables = {**self._context.variables, "LC_ALL": "C"}
         for (name, *options), pattern in _QUESTIONS:
             if program := find_program(name, {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}):
-                result = self._scene.children.run(
+                result = self._context.children.run(
                     [program, *options, path], timeout=_LONGEST_QUESTION, variables=variables
                 )
                 found = re.search(pattern, result.stdout, re.M) if result.succeeded else None

@@ -7,12 +7,12 @@ import os
 from pathlib import Path
 
 from envdoctor import Distribution, listed, names_in, text_or_empty
-from envdoctor_checks.packages.metadata.context import Scene
+from envdoctor_checks.packages.metadata.context import MetadataContext
 
 _MODULE_ENDINGS = (".py", ".so", ".pyd")
 
 
-def rebuilt_list(distribution: Distribution, scene: Scene) -> bytes | str:
+def rebuilt_list(distribution: Distribution, context: MetadataContext) -> bytes | str:
     """The new RECORD or installed-files.txt, or why there can be none.
 
     It has no hashes: those of today's files would vouch for any damage that they have.
@@ -23,9 +23,9 @@ def rebuilt_list(distribution: Distribution, scene: Scene) -> bytes | str:
         return "no top_level.txt says which folders are the package's"
     if '"editable"' in text_or_empty(record / "direct_url.json"):
         return "it is an editable install"
-    if shared := sorted(names & _claimed_by_others(distribution, scene)):
+    if shared := sorted(names & _claimed_by_others(distribution, context)):
         return f"another package also has files in {listed(shared)}"
-    roots = [record, *_scripts(distribution, scene)]
+    roots = [record, *_scripts(distribution, context)]
     for name in sorted(names):
         found = _roots_of(name, distribution)
         if isinstance(found, str):
@@ -33,7 +33,7 @@ def rebuilt_list(distribution: Distribution, scene: Scene) -> bytes | str:
         roots += found
     vendored = location / f"{record.name.partition('-')[0]}.libs"
     roots += [vendored] if os.path.isdir(vendored) else []
-    list_file = scene.file_lists.of(distribution).file
+    list_file = context.file_lists.of(distribution).file
     files = sorted({list_file, *(file for root in roots for file in _files_in(root))})
     if not all(os.path.relpath(file, location).isprintable() for file in files):
         return "some of its files have names that a list cannot hold"
@@ -45,11 +45,11 @@ def rebuilt_list(distribution: Distribution, scene: Scene) -> bytes | str:
     return rows.getvalue().encode()
 
 
-def _claimed_by_others(distribution: Distribution, scene: Scene) -> set[str]:
+def _claimed_by_others(distribution: Distribution, context: MetadataContext) -> set[str]:
     claimed: set[str] = set()
-    for other in scene.packages.records:
+    for other in context.packages.records:
         if other.location == distribution.location and other.record != distribution.record:
-            claimed |= scene.file_lists.of(other).top_levels or {other.name.replace("-", "_")}
+            claimed |= context.file_lists.of(other).top_levels or {other.name.replace("-", "_")}
     return claimed
 
 
@@ -72,9 +72,9 @@ def _roots_of(name: str, distribution: Distribution) -> list[Path] | str:
     return modules or f"{name} is not there"
 
 
-def _scripts(distribution: Distribution, scene: Scene) -> list[Path]:
+def _scripts(distribution: Distribution, context: MetadataContext) -> list[Path]:
     """Its launchers, each known by the module that it imports."""
-    if not distribution.location.is_relative_to(scene.site.prefix):
+    if not distribution.location.is_relative_to(context.site.prefix):
         return []
     parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
     parser.optionxform = str  # type: ignore[assignment,method-assign]
@@ -82,7 +82,7 @@ def _scripts(distribution: Distribution, scene: Scene) -> list[Path]:
         parser.read_string(text_or_empty(distribution.record / "entry_points.txt"))
     except configparser.Error:
         return []
-    folder = scene.site.prefix / ("Scripts" if os.name == "nt" else "bin")
+    folder = context.site.prefix / ("Scripts" if os.name == "nt" else "bin")
     launchers = {
         folder / (name + (".exe" if os.name == "nt" else "")): target.partition(":")[0].strip()
         for group in ("console_scripts", "gui_scripts")

@@ -19,18 +19,23 @@ from envdoctor import (
     read_bytes,
 )
 from envdoctor_checks.packages.metadata import paths, screening, transcoding
-from envdoctor_checks.packages.metadata.context import Scene
-from envdoctor_checks.packages.metadata.damage import Damage, Reinstall, allow_reading, repair
+from envdoctor_checks.packages.metadata.context import MetadataContext
+from envdoctor_checks.packages.metadata.damage import (
+    MetadataFault,
+    Reinstall,
+    allow_reading,
+    repair,
+)
 from envdoctor_checks.packages.metadata.rebuilding import rebuilt_list
 
 _FIRST_STRICT_PYTHON = (3, 8)  # pip 24.1 runs on nothing older
 _RUN_OF_NULS = b"\0" * 8
 
 
-def examine_record(distribution: Distribution, scene: Scene) -> Iterator[Damage]:
+def examine_record(distribution: Distribution, context: MetadataContext) -> Iterator[MetadataFault]:
     record, real = distribution.record, Path(os.path.realpath(distribution.record))
     is_foreign = os.path.isdir(real) and not real.is_relative_to(os.path.realpath(record.parent))
-    for damage in _find_damage(distribution, scene):
+    for damage in _find_damage(distribution, context):
         rewrites = damage.repair and any(isinstance(s, WriteFile) for s in damage.repair.steps)
         if is_foreign and (rewrites or damage.reinstall):  # pip, too, would write through the link
             evidence = (*damage.evidence, f"It is a link to {real}, where `fix` does not write")
@@ -39,11 +44,11 @@ def examine_record(distribution: Distribution, scene: Scene) -> Iterator[Damage]
         yield damage
 
 
-def _find_damage(distribution: Distribution, scene: Scene) -> Iterator[Damage]:
-    file_list = scene.file_lists.of(distribution)
+def _find_damage(distribution: Distribution, context: MetadataContext) -> Iterator[MetadataFault]:
+    file_list = context.file_lists.of(distribution)
     files = _read_files(distribution, file_list)
     contents = {path: content for path, content in files.items() if isinstance(content, bytes)}
-    readings = transcoding.read_foreign_files(distribution, file_list, contents, scene.locale)
+    readings = transcoding.read_foreign_files(distribution, file_list, contents, context.locale)
     decoded = files | {path: reading.text.encode() for path, reading in readings.items()}
     defects = {
         path: defect
@@ -55,11 +60,11 @@ def _find_damage(distribution: Distribution, scene: Scene) -> Iterator[Damage]:
     if damage := transcoding.encoding_damage(distribution, file_list, contents, texts):
         yield damage
     if set(defects) == {file_list.file}:
-        yield from _without_list(distribution, file_list, defects[file_list.file], scene)
+        yield from _without_list(distribution, file_list, defects[file_list.file], context)
     elif defects:
-        yield _unreadable(distribution, files, defects, scene)
+        yield _unreadable(distribution, files, defects, context)
     if distribution.metadata_file not in defects:
-        yield from _rejected_by_pip(distribution, file_list, scene)
+        yield from _rejected_by_pip(distribution, file_list, context)
 
 
 def _reinstall_of(distribution: Distribution, *in_the_way: Path) -> Reinstall:
@@ -123,11 +128,11 @@ def _syntax_error(name: str, content: bytes) -> str | None:
 
 
 def _without_list(
-    distribution: Distribution, file_list: FileList, defect: str, scene: Scene
-) -> Iterator[Damage]:
+    distribution: Distribution, file_list: FileList, defect: str, context: MetadataContext
+) -> Iterator[MetadataFault]:
     content, file = file_list.content, file_list.file
     missing = isinstance(content, Unreadable) and content.missing
-    damage = Damage(
+    damage = MetadataFault(
         f"{distribution.name}:{file.name}",
         f"{distribution.title}'s {file.name} {defect}, so pip cannot upgrade or remove it cleanly",
         distribution.record,
@@ -138,7 +143,7 @@ def _without_list(
     if _is_forbidden(content):
         yield damage._replace(repair=allow_reading(distribution.record), reinstall=None)
         return
-    rebuilt = rebuilt_list(distribution, scene) if missing or isinstance(content, bytes) else None
+    rebuilt = rebuilt_list(distribution, context) if missing or isinstance(content, bytes) else None
     if isinstance(rebuilt, bytes):
         step = WriteFile(file, content if isinstance(content, bytes) else None, rebuilt)
         yield damage._replace(repair=repair("Rebuild it from the package's own folders", step))
@@ -151,8 +156,8 @@ def _unreadable(
     distribution: Distribution,
     files: Mapping[Path, bytes | Unreadable],
     defects: Mapping[Path, str],
-    scene: Scene,
-) -> Damage:
+    context: MetadataContext,
+) -> MetadataFault:
     record, name = distribution.record, distribution.name
     first, defect = next(iter(defects.items()))
     is_metadata = first == distribution.metadata_file
@@ -164,26 +169,26 @@ def _unreadable(
     only_absent = set(defects.values()) == {"is missing"}
     # pip would wait for ever on a FIFO, and uv stops at a list that it cannot parse.
     in_the_way = [path for path in defects if _is_in_the_way(path, files[path])]
-    damage = Damage(
+    damage = MetadataFault(
         f"{name}:unreadable",
         f"{what} {defect}, so {consequence}",
         record,
-        tuple(f"{path} {each}" for path, each in defects.items()),
+        tuple(f"{path} {reason}" for path, reason in defects.items()),
         reinstall=_reinstall_of(distribution, *((record,) if in_the_way else ())),
         explains=(f"version:{name}", f"files:{name}") if is_metadata else (),
         if_managed="usual" if only_absent and not is_metadata else "fault",
     )
     if any(map(_is_forbidden, files.values())):
         return damage._replace(repair=allow_reading(record), reinstall=None)
-    if is_metadata and _is_empty_shell(distribution, files, scene):
+    if is_metadata and _is_empty_shell(distribution, files, context):
         moved = repair("Move the empty record aside", MoveAside(record))
-        lost = (Reinstall(distribution),) if _has_modules(distribution, scene) else ()
+        lost = (Reinstall(distribution),) if _has_modules(distribution, context) else ()
         return damage._replace(repair=moved, reinstall=None, lost=lost)
     return damage
 
 
-def _has_modules(distribution: Distribution, scene: Scene) -> bool:
-    modules = {distribution.name.replace("-", "_"), *scene.file_lists.of(distribution).top_levels}
+def _has_modules(distribution: Distribution, context: MetadataContext) -> bool:
+    modules = {distribution.name.replace("-", "_"), *context.file_lists.of(distribution).top_levels}
     beside = (name for name in names_in(distribution.location) if not name.endswith("-info"))
     return bool({name.lower().partition(".")[0] for name in beside} & {m.lower() for m in modules})
 
@@ -195,22 +200,22 @@ def _is_in_the_way(path: Path, content: bytes | Unreadable) -> bool:
 
 
 def _is_empty_shell(
-    distribution: Distribution, files: Mapping[Path, bytes | Unreadable], scene: Scene
+    distribution: Distribution, files: Mapping[Path, bytes | Unreadable], context: MetadataContext
 ) -> bool:
     """It says neither what it is nor which files it has, and no program gets anything from it."""
     readable = [content for content in files.values() if isinstance(content, bytes)]
-    odd = any(isinstance(each, Unreadable) and not each.missing for each in files.values())
+    odd = any(isinstance(content, Unreadable) and not content.missing for content in files.values())
     if odd or distribution.headers:
         return False
     own = distribution.record.name + "/"
     others = [
-        e.path for e in scene.file_lists.of(distribution).entries if not e.path.startswith(own)
+        e.path for e in context.file_lists.of(distribution).entries if not e.path.startswith(own)
     ]
     if others:
         return not any(os.path.lexists(distribution.location / path) for path in others)
     is_blank = not any(content.strip(b"\0 \r\n") for content in readable)
-    names_modules = bool(scene.file_lists.of(distribution).top_levels)
-    return is_blank or (names_modules and not _has_modules(distribution, scene))
+    names_modules = bool(context.file_lists.of(distribution).top_levels)
+    return is_blank or (names_modules and not _has_modules(distribution, context))
 
 
 def _is_forbidden(content: bytes | Unreadable) -> bool:
@@ -218,19 +223,21 @@ def _is_forbidden(content: bytes | Unreadable) -> bool:
 
 
 def _rejected_by_pip(
-    distribution: Distribution, file_list: FileList, scene: Scene
-) -> Iterator[Damage]:
-    invalid = [each for each in distribution.requires if not _is_requirement(each)]
+    distribution: Distribution, file_list: FileList, context: MetadataContext
+) -> Iterator[MetadataFault]:
+    invalid = [
+        requirement for requirement in distribution.requires if not _is_requirement(requirement)
+    ]
     bad_version = not _is_version(distribution.version)
     if not invalid and not bad_version:
         return
-    what = f"requirement {listed([repr(each[:100]) for each in invalid], 2)}"
+    what = f"requirement {listed([repr(text[:100]) for text in invalid], 2)}"
     metadata = distribution.metadata if isinstance(distribution.metadata, bytes) else b""
     digest = transcoding.recorded_digest(distribution.metadata_file, file_list)
     was_edited = paths.has_digest(metadata, digest) is False
     # Only then can the same release be any better.
     same_version = was_edited and not bad_version
-    yield Damage(
+    yield MetadataFault(
         f"{distribution.name}:{'version' if bad_version else 'requirement'}",
         f"{distribution.title} has the invalid "
         f"{f'version {distribution.version[:100]!r}' if bad_version else what}, "
@@ -239,7 +246,7 @@ def _rejected_by_pip(
         (f"It is in {distribution.record}",),
         reinstall=Reinstall(distribution, (distribution.record,), same_version),
         explains=(f"version:{distribution.name}",) if bad_version else (),
-        harmless=bool(scene.version) and scene.version < _FIRST_STRICT_PYTHON,
+        harmless=bool(context.version) and context.version < _FIRST_STRICT_PYTHON,
         if_managed="note",
     )
 

@@ -63,7 +63,7 @@ def screen(site: Site, startup: Startup, packages: Packages, file_lists: FileLis
     starts_cleanly = not startup.site_fails and "Error processing line" not in said
     path = startup.interpreter.path if startup.interpreter else ()
     return Suspects(
-        [each for each in packages.records if not looks_sound(each, file_lists.of(each))],
+        [record for record in packages.records if not looks_sound(record, file_lists.of(record))],
         [group for group in namesakes.values() if len(group) > 1 and not _are_systems(group)],
         {folder: names for folder, names in leftovers.items() if names},
         [] if starts_cleanly and all(map(startup_file_looks_sound, files)) else files,

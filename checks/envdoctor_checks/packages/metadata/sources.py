@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from envdoctor import Site, text_or_empty
-from envdoctor_checks.packages.metadata.damage import Damage, Reinstall
+from envdoctor_checks.packages.metadata.damage import MetadataFault, Reinstall
 
 _PYTORCH_INDEX = "https://download.pytorch.org/whl/"
 
 
-def with_sources(damage: Damage, site: Site) -> Damage:
+def with_sources(damage: MetadataFault, site: Site) -> MetadataFault:
     def sourced(reinstall: Reinstall) -> Reinstall:
         return reinstall._replace(source=_source_of(reinstall, site))
 

@@ -17,8 +17,8 @@ from envdoctor import (
     unicode_codec,
 )
 from envdoctor_checks.packages.metadata import paths
-from envdoctor_checks.packages.metadata.context import Scene
-from envdoctor_checks.packages.metadata.damage import Damage, allow_reading, repair
+from envdoctor_checks.packages.metadata.context import MetadataContext
+from envdoctor_checks.packages.metadata.damage import MetadataFault, allow_reading, repair
 from envdoctor_checks.packages.metadata.legacy_text import Clues, is_utf8, read_legacy
 from envdoctor_checks.packages.metadata.screening import is_code, path_lines
 
@@ -29,36 +29,36 @@ _LONGEST_TRIAL = 8.0
 _HUNG_AFTER = 1.0
 
 
-def examine_startup_files(files: list[Path], scene: Scene) -> list[Damage]:
+def examine_startup_files(files: list[Path], context: MetadataContext) -> list[MetadataFault]:
     """`files` are all of them, in the order in which Python reads them."""
     # Most versions pass over hidden files, such as the `._name.pth` that macOS adds to archives.
     visible = [file for file in files if not file.name.startswith(".")]
-    found = {file: damage for file in visible if (damage := _by_content(file, scene))}
-    for damage in _raising(files, scene):
+    found = {file: damage for file in visible if (damage := _by_content(file, context))}
+    for damage in _raising(files, context):
         if damage.path not in found or found[damage.path].harmless:
             found[damage.path] = damage
-    if scene.startup.site_fails and not any(damage.stops_python for damage in found.values()):
-        found |= {damage.path: damage for damage in _by_experiment(files, scene)}
+    if context.startup.site_fails and not any(damage.stops_python for damage in found.values()):
+        found |= {damage.path: damage for damage in _by_experiment(files, context)}
     return list(found.values())
 
 
-def _by_content(file: Path, scene: Scene) -> Damage | None:
+def _by_content(file: Path, context: MetadataContext) -> MetadataFault | None:
     try:
         content = read_bytes(file)
     except Unreadable as failure:
-        return _unreadable(file, failure, scene)
-    encoding = _encoding_for(file, content, scene)
+        return _unreadable(file, failure, context)
+    encoding = _encoding_for(file, content, context)
     try:
         text = content.decode(
-            encoding, "surrogateescape" if scene.version[:1] == (2,) else "strict"
+            encoding, "surrogateescape" if context.version[:1] == (2,) else "strict"
         )
     except (UnicodeDecodeError, LookupError):
         # If it has started, this Python does not read the file, or reads it in another way.
-        unharmed = file.suffix == ".pth" and scene.startup.starts
-        return None if unharmed else _undecodable(file, content, encoding, scene)
+        unharmed = file.suffix == ".pth" and context.startup.starts
+        return None if unharmed else _undecodable(file, content, encoding, context)
     spoiled_line = text.startswith("\ufeff") and text[1:].partition("\n")[0].strip()[:1] not in "#"
     if "\0" in text or spoiled_line:
-        return _misread(file, content, encoding, scene)
+        return _misread(file, content, encoding, context)
     if file.suffix == ".egg-link" and not text.strip():
         message = f"{file.name} is empty, so pip cannot tell where that package is"
         return _damage(file, message, _moved(file))
@@ -69,8 +69,8 @@ def _by_content(file: Path, scene: Scene) -> Damage | None:
     return None
 
 
-def _encoding_for(file: Path, content: bytes, scene: Scene) -> str:
-    interpreter = scene.startup.interpreter
+def _encoding_for(file: Path, content: bytes, context: MetadataContext) -> str:
+    interpreter = context.startup.interpreter
     if interpreter is None:  # a Windows code page cannot be guessed, and Latin-1 takes anything
         return "utf-8" if is_utf8(content) or os.name != "nt" else "latin-1"
     if is_utf8(content) and (file.suffix != ".pth" or interpreter.version >= _READS_UTF8):
@@ -79,29 +79,35 @@ def _encoding_for(file: Path, content: bytes, scene: Scene) -> str:
     return interpreter.encodings.locale if uses_locale else interpreter.encodings.open
 
 
-def _undecodable(file: Path, content: bytes, encoding: str, scene: Scene) -> Damage:
-    stops = file.suffix == ".pth" and scene.startup.site_fails
+def _undecodable(
+    file: Path, content: bytes, encoding: str, context: MetadataContext
+) -> MetadataFault:
+    stops = file.suffix == ".pth" and context.startup.site_fails
     consequence = "Python cannot start" if file.suffix == ".pth" else "pip fails on that package"
     if is_utf8(content) and not unicode_codec(content) and os.name != "nt":
         message = f"{file.name} is in UTF-8 and this locale reads {encoding}, so {consequence}"
         fix = Fix("Use a UTF-8 locale", shell.set_variable("LC_ALL", "C.UTF-8"))
     else:
-        state, fix = _converted(file, content, encoding, scene)
+        state, fix = _converted(file, content, encoding, context)
         message = f"{file.name} {state}, so {consequence}"
     return _damage(file, message, fix, stops=stops)
 
 
-def _misread(file: Path, content: bytes, encoding: str, scene: Scene) -> Damage:
-    state, fix = _converted(file, content, encoding, scene)
+def _misread(file: Path, content: bytes, encoding: str, context: MetadataContext) -> MetadataFault:
+    state, fix = _converted(file, content, encoding, context)
     reader = "Python" if file.suffix == ".pth" else "pip"
     return _damage(file, f"{file.name} {state}, so {reader} misses what it names", fix)
 
 
-def _converted(file: Path, content: bytes, encoding: str, scene: Scene) -> tuple[str, Fix]:
+def _converted(
+    file: Path, content: bytes, encoding: str, context: MetadataContext
+) -> tuple[str, Fix]:
     """What state it is in, and the repair."""
     if is_utf8(content) and b"\0" not in content and not unicode_codec(content):
         text, title = content.decode(), "UTF-8"
-    elif reading := read_legacy(content, Clues(scene.locale, None, paths.witness_in(file.parent))):
+    elif reading := read_legacy(
+        content, Clues(context.locale, None, paths.witness_in(file.parent))
+    ):
         text, title = reading.text, reading.title
     else:
         kept = content.rstrip(b"\0")
@@ -109,7 +115,7 @@ def _converted(file: Path, content: bytes, encoding: str, scene: Scene) -> tuple
             return "ends in NUL bytes", repair("Cut them off", WriteFile(file, content, kept))
         return "is not text" if kept else "is filled with NUL bytes", _moved(file)
     # On Windows the code page is a given. Elsewhere the locale is the thing to change.
-    wanted = encoding if os.name == "nt" and scene.version < _READS_UTF8 else "utf-8"
+    wanted = encoding if os.name == "nt" and context.version < _READS_UTF8 else "utf-8"
     try:
         step = WriteFile(file, content, text.encode(wanted.removesuffix("-sig")))
     except UnicodeEncodeError:
@@ -117,12 +123,12 @@ def _converted(file: Path, content: bytes, encoding: str, scene: Scene) -> tuple
     return f"is in {title}", repair(f"Convert it to {wanted.upper()}", step)
 
 
-def _unreadable(file: Path, failure: Unreadable, scene: Scene) -> Damage | None:
+def _unreadable(file: Path, failure: Unreadable, context: MetadataContext) -> MetadataFault | None:
     if failure.missing or os.path.isdir(file):
         return None
     if os.path.exists(file) and stat.S_ISFIFO(os.stat(file).st_mode):
         message = f"{file.name} is a FIFO, so whatever reads it waits for ever"
-        stops = file.suffix == ".pth" and scene.startup.site_fails
+        stops = file.suffix == ".pth" and context.startup.site_fails
         return _damage(file, message, _moved(file), stops=stops)
     message = f"{file.name} {failure.reason}, so what it names is not found"
     if "loop" in failure.reason:
@@ -131,15 +137,15 @@ def _unreadable(file: Path, failure: Unreadable, scene: Scene) -> Damage | None:
     return _damage(file, message, allow_reading(file) if "denied" in failure.reason else again)
 
 
-def _raising(files: list[Path], scene: Scene) -> Iterator[Damage]:
-    said = scene.startup.result.stderr if scene.startup.result else ""
+def _raising(files: list[Path], context: MetadataContext) -> Iterator[MetadataFault]:
+    said = context.startup.result.stderr if context.startup.result else ""
     for block in said.split("\nRemainder of file ignored")[:-1]:
         failed = re.findall(r"^Error processing line (\d+) of (.+):$", block, re.M)
         file = _file_called(failed[-1][1], files) if failed else None
         # site.py indents the traceback by two, and the frames in it by more.
         after_frames = re.split(r'^ +File ".*', block, flags=re.M)[-1]
         error = "".join(re.findall(r"^  (\S.{,300})", after_frames, re.M)[:1]).strip()
-        if file and not _is_cured_by_pythonpath(error, scene):
+        if file and not _is_cured_by_pythonpath(error, context):
             number = int(failed[-1][0])
             message = f"Line {number} of {file.name} fails each time Python starts: {error}"
             yield _damage(file, message, _without_line(file, number))
@@ -152,11 +158,11 @@ def _file_called(printed: str, files: list[Path]) -> Path | None:
     return next(same, namesakes[0] if len(namesakes) == 1 and "\\" in printed else None)
 
 
-def _is_cured_by_pythonpath(error: str, scene: Scene) -> bool:
+def _is_cured_by_pythonpath(error: str, context: MetadataContext) -> bool:
     """The target was started without PYTHONPATH, and the user's run will have it."""
     missed = re.search(r"No module named '?(\w+)", error)
-    folders = scene.startup.interpreter.pythonpath if scene.startup.interpreter else ()
-    names = (name for folder in folders for name in scene.site.listings.get(folder, ()))
+    folders = context.startup.interpreter.pythonpath if context.startup.interpreter else ()
+    names = (name for folder in folders for name in context.site.listings.get(folder, ()))
     return missed is not None and any(name.partition(".")[0] == missed[1] for name in names)
 
 
@@ -176,10 +182,10 @@ def _without_line(file: Path, number: int) -> Fix:
     return repair("Comment that line out, and keep the folders that it adds", step)
 
 
-def _by_experiment(files: list[Path], scene: Scene) -> Iterator[Damage]:
+def _by_experiment(files: list[Path], context: MetadataContext) -> Iterator[MetadataFault]:
     """Starts Python again, with a word before and after each .pth file."""
-    interpreter, children = scene.startup.interpreter, scene.children
-    if interpreter is None or scene.version < (3,):
+    interpreter, children = context.startup.interpreter, context.children
+    if interpreter is None or context.version < (3,):
         return
     timeout = min(_LONGEST_TRIAL, children.seconds_left * 0.7)
     result = interpreter.run(children, child_script("trace_startup_files"), timeout=timeout)
@@ -204,7 +210,9 @@ def _moved(file: Path) -> Fix:
     return repair("Move it aside", MoveAside(file))
 
 
-def _damage(file: Path, message: str, fix: Fix, *, stops: bool = False) -> Damage:
+def _damage(file: Path, message: str, fix: Fix, *, stops: bool = False) -> MetadataFault:
     effects = ("startup",) if stops else ()
     evidence = (f"It is in {file.parent}",)
-    return Damage(file.name, message, file, evidence, fix, explains=effects, stops_python=stops)
+    return MetadataFault(
+        file.name, message, file, evidence, fix, explains=effects, stops_python=stops
+    )

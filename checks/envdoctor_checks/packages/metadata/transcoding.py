@@ -7,8 +7,8 @@ from pathlib import Path
 
 from envdoctor import Distribution, FileList, Step, WriteFile, listed
 from envdoctor_checks.packages.metadata import paths
-from envdoctor_checks.packages.metadata.damage import Damage, repair
-from envdoctor_checks.packages.metadata.legacy_text import Clues, Reading, read_legacy
+from envdoctor_checks.packages.metadata.damage import MetadataFault, repair
+from envdoctor_checks.packages.metadata.legacy_text import Clues, DecodedText, read_legacy
 from envdoctor_checks.packages.metadata.screening import is_plain_text
 
 _LISTS = ("RECORD", "installed-files.txt", "SOURCES.txt")
@@ -33,9 +33,9 @@ def read_foreign_files(
     file_list: FileList,
     contents: Mapping[Path, bytes],
     locale: tuple[str, ...],
-) -> dict[Path, Reading]:
+) -> dict[Path, DecodedText]:
     """Those that are text, but not UTF-8. Lists go first, since the disk can prove their codec."""
-    readings: dict[Path, Reading] = {}
+    readings: dict[Path, DecodedText] = {}
     sibling = None
     for path in sorted(contents, key=lambda path: path != file_list.file):
         content = contents[path]
@@ -58,8 +58,8 @@ def encoding_damage(
     distribution: Distribution,
     file_list: FileList,
     contents: Mapping[Path, bytes],
-    readings: Mapping[Path, Reading],
-) -> Damage | None:
+    readings: Mapping[Path, DecodedText],
+) -> MetadataFault | None:
     readings = {
         path: reading
         for path, reading in readings.items()
@@ -72,12 +72,14 @@ def encoding_damage(
     kind = "PKG-INFO" if worst == distribution.record else worst.name
     consequence = table.get(kind, f"programs that read {kind} fail or misread it")
     names = listed([path.name for path in readings])
-    return Damage(
+    return MetadataFault(
         f"{distribution.name}:encoding",
         f"{distribution.title}'s {names} {'is' if len(readings) == 1 else 'are'} in "
         f"{readings[worst].title}, not plain UTF-8, so {consequence}",
         distribution.record,
-        tuple(f"{path} is in {each.title}: {each.reason}" for path, each in readings.items()),
+        tuple(
+            f"{path} is in {package.title}: {package.reason}" for path, package in readings.items()
+        ),
         repair("Convert to UTF-8", *_steps(distribution, file_list, contents, readings)),
         explains=(f"files:{distribution.name}",) if file_list.file in readings else (),
     )
@@ -92,7 +94,7 @@ def _steps(
     distribution: Distribution,
     file_list: FileList,
     contents: Mapping[Path, bytes],
-    readings: Mapping[Path, Reading],
+    readings: Mapping[Path, DecodedText],
 ) -> list[Step]:
     """In an order in which a run that is killed leaves the rest to be found again."""
     steps: list[Step] = []
@@ -130,7 +132,7 @@ def _may_pass(path: Path, content: bytes) -> bool:
     return not all(os.path.lexists(os.path.join(path.parent, line)) for line in foreign)
 
 
-def _finds_more(reading: Reading, content: bytes, clues: Clues) -> bool:
+def _finds_more(reading: DecodedText, content: bytes, clues: Clues) -> bool:
     def found(text: str) -> float:
         lines = (line for line in text.split("\n") if not line.isascii())
         return sum(map(clues.witness, lines)) if clues.witness else 0

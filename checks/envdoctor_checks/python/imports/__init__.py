@@ -26,13 +26,13 @@ from envdoctor.source import Source, Use
 if TYPE_CHECKING:  # imported where they are needed, since most runs need few of them
     from envdoctor_checks.python.imports.failed_imports import Attempt
     from envdoctor_checks.python.imports.missing_modules import Absent
-    from envdoctor_checks.python.imports.module_locations import Whereabouts
+    from envdoctor_checks.python.imports.module_locations import ModuleLocations
     from envdoctor_checks.python.imports.removed_names import Removal
 
 
 class Imports(NamedTuple):
     removed: Mapping["Removal", list[Use]]
-    absent: Sequence[tuple["Absent", "Whereabouts"]]
+    absent: Sequence[tuple["Absent", "ModuleLocations"]]
     optional: Sequence[str]
     """Modules that are not there, but are imported only in a function or a branch."""
     syntax: Finding | None
@@ -55,14 +55,14 @@ def examine_imports(
         raise NotApplicable("no script was named, and the folder has none")
 
     from envdoctor_checks.python.imports.missing_modules import Absences
-    from envdoctor_checks.python.imports.module_locations import whereabouts_of
+    from envdoctor_checks.python.imports.module_locations import locations_of
     from envdoctor_checks.python.imports.removed_names import removed_apis
     from envdoctor_checks.python.imports.syntax import syntax_fault
 
     removed = removed_apis(source, interpreter, packages)
     known = [removal.name for removal in removed]
     absent, optional = Absences(source, interpreter, site, importer, children).find(known)
-    located = [(each, whereabouts_of(each, settings, source.finder)) for each in absent]
+    located = [(each, locations_of(each, settings, source.finder)) for each in absent]
     syntax = syntax_fault(source, interpreter, children) if source.has_script else None
     if not settings.deep:
         return Imports(removed, located, optional, syntax)
@@ -73,7 +73,7 @@ def examine_imports(
     wanted = list(source.imports)
     if project and not source.has_script:
         wanted += required_imports(project, packages, source)
-    wanted = [each for each in wanted if not any(map(each.is_of, known))]
+    wanted = [statement for statement in wanted if not any(map(statement.is_of, known))]
     attempts = import_for_real(wanted, source, interpreter, importer, children)
     return Imports(removed, located, optional, syntax, attempts)
 
@@ -116,7 +116,7 @@ def imports_are_there(
         advice = Advice(settings, interpreter, source, packages, installer, project)
         yield from (removal_finding(*each, source.has_script) for each in imports.removed.items())
         yield from filter(None, (advice.finding(*each) for each in imports.absent))
-        yield from filter(None, (attempt_finding(each, advice) for each in imports.attempts))
+        yield from filter(None, (attempt_finding(attempt, advice) for attempt in imports.attempts))
     if source.unread and not source.imports:
         raise CannotTell(source.unread[0])
     if source.unread:
@@ -126,7 +126,7 @@ def imports_are_there(
     if not source.files and not source.imports and not imports.attempts:
         raise NotApplicable("no script was named, and the folder has none")
     summary = f"the imports of {count(len(source.files), 'file')} are there"
-    if imported := sum(each.trial.outcome == "imported" for each in imports.attempts):
+    if imported := sum(failure.trial.outcome == "imported" for failure in imports.attempts):
         summary += f", and {count(imported, 'module')} imported in a child process"
     if imports.optional:
         summary += f" (not installed, but not always imported: {listed(list(imports.optional))})"

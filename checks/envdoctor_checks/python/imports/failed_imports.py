@@ -43,9 +43,11 @@ def import_for_real(
     children: Children,
 ) -> list[Attempt]:
     by_package: dict[str, dict[str, list[Import]]] = {}
-    for each in imports:
-        if _is_third_party(each, interpreter):
-            by_package.setdefault(each.top_level, {}).setdefault(each.module, []).append(each)
+    for statement in imports:
+        if _is_third_party(statement, interpreter):
+            by_package.setdefault(statement.top_level, {}).setdefault(statement.module, []).append(
+                statement
+            )
     texts = (file.text for file in source.files.values())
     variables = dict(pair for text in texts for pair in re.findall(_SETS_A_VARIABLE, text))
     # A hang has to end before the run's deadline does, or there is no time left to report it.
@@ -54,7 +56,7 @@ def import_for_real(
 
     def attempt(statements: list[Import], earlier: list[str]) -> Attempt:
         first = statements[0]
-        alike = [each for each in statements if each.certainty == first.certainty]
+        alike = [statement for statement in statements if statement.certainty == first.certainty]
         names = dict.fromkeys(name for each in alike for name in each.names if name != "*")
         trial = try_import(first.module, names=names)
         if trial.outcome == "exception" and earlier:  # it may count on what torch has loaded
@@ -74,27 +76,27 @@ def import_for_real(
         return attempts
 
     by_packages = importer.side_by_side(attempt_package, list(by_package))
-    return [each for attempts in by_packages for each in attempts]
+    return [attempt for attempts in by_packages for attempt in attempts]
 
 
 def required_imports(project: Project, packages: Packages, source: Source) -> list[Import]:
     """The project's main requirements stand in for a script."""
     found = []
-    for each in project.requirements:
-        if each.role == "main" and not each.constraint and each.name in packages:
-            name = (modules_of(each.name) or [each.name.replace("-", "_")])[0]
+    for line in project.requirements:
+        if line.role == "main" and not line.constraint and line.name in packages:
+            name = (modules_of(line.name) or [line.name.replace("-", "_")])[0]
             module = source.finder.find(name.partition(".")[0])
-            place = f"{each.file.name}:{each.line}"
+            place = f"{line.file.name}:{line.line}"
             found.append(Import(name, (), None, 0, place, Certainty.POSSIBLE, module, False))
     return found
 
 
-def _is_third_party(each: Import, interpreter: Interpreter) -> bool:
-    if not each.found or each.own or each.found.kind == "built-in":
+def _is_third_party(statement: Import, interpreter: Interpreter) -> bool:
+    if not statement.found or statement.own or statement.found.kind == "built-in":
         return False
-    path = each.found.path
+    path = statement.found.path
     standard = path.startswith(str(interpreter.stdlib)) and "-packages" not in path
-    return not standard and each.certainty > Certainty.GUARDED
+    return not standard and statement.certainty > Certainty.GUARDED
 
 
 def attempt_finding(attempt: Attempt, advice: Advice) -> Finding | None:

@@ -26,7 +26,7 @@ from envdoctor import (
 from envdoctor.project import Project, ProjectRequirement, marker_holds
 from envdoctor.source import Module, Source, providers_of
 from envdoctor_checks.python.imports.missing_modules import Absent
-from envdoctor_checks.python.imports.module_locations import Whereabouts
+from envdoctor_checks.python.imports.module_locations import ModuleLocations
 
 # Each release of these wants one release of torch, so their newest would replace the installed one.
 _PINS_TORCH = ("torchvision", "torchaudio", "vllm", "xformers")
@@ -49,14 +49,14 @@ class Advice(NamedTuple):
     installer: Installer
     project: Project | None
 
-    def finding(self, absent: Absent, where: Whereabouts) -> Finding | None:
+    def finding(self, absent: Absent, where: ModuleLocations) -> Finding | None:
         first, doubt, home = absent.imports[0], self.source.unknown_path_edit, where.root
         # Without a script there is no telling how these files are started.
         if home and (doubt or (not self.source.has_script and home.name != "src")):
             return None
         cause = self._off_the_path(home) if home else self._cause(absent, where)
         severity = error if self.source.has_script else warning
-        others = [each.place for each in absent.imports[1:] if each.certain]
+        others = [statement.place for statement in absent.imports[1:] if statement.certain]
         evidence = [f"Also imported at {listed(others)}"] if others else []
         if first.found and not absent.parent:
             evidence.append(f"The folder {first.found.path} has that name, but holds no code")
@@ -91,7 +91,7 @@ class Advice(NamedTuple):
         fix = self._install(f"Install {known[0]}", names[0], known[0])
         return Cause("which is not installed", (fix,), tuple(f"missing:{n}" for n in names), True)
 
-    def _cause(self, absent: Absent, where: Whereabouts) -> Cause:
+    def _cause(self, absent: Absent, where: ModuleLocations) -> Cause:
         first, parent = absent.imports[0], absent.parent
         # `google` is no one's, and `google.protobuf` is known.
         longer = (first.module, *(f"{first.module}.{name}" for name in first.names))
@@ -132,7 +132,7 @@ class Advice(NamedTuple):
             return Cause("a standard module that this Python does not have", is_a_package=True)
         return None
 
-    def _unknown(self, name: str, where: Whereabouts) -> Cause:
+    def _unknown(self, name: str, where: ModuleLocations) -> Cause:
         if other := where.spelling:
             return Cause(f"but the module is spelled {other}", (Fix(f"Import it as {other}"),))
         if where.subfolder:

@@ -40,33 +40,37 @@ class Absences(NamedTuple):
     def find(self, known: list[str]) -> tuple[list[Absent], list[str]]:
         """Those certain to be imported, less the `known` ones, and the names of optional ones."""
         suspects: dict[str, Absent] = {}
-        for each in self.source.imports:
-            if each.certainty > Certainty.GUARDED and not any(map(each.is_of, known)):
-                for name, parent in self._gaps(each):
-                    suspects.setdefault(name, Absent(name, [], parent)).imports.append(each)
-        found = [each for each in suspects.values() if not self._an_editable_names(each.name)]
-        certain = [each for each in found if each.imports[0].certain]
-        hooked = self._provided_by_hooks([each.name for each in certain if not each.parent])
-        optional = [each.name for each in found if not each.parent and not each.imports[0].certain]
+        for statement in self.source.imports:
+            if statement.certainty > Certainty.GUARDED and not any(map(statement.is_of, known)):
+                for name, parent in self._gaps(statement):
+                    suspects.setdefault(name, Absent(name, [], parent)).imports.append(statement)
+        found = [
+            suspect for suspect in suspects.values() if not self._an_editable_names(suspect.name)
+        ]
+        certain = [absent for absent in found if absent.imports[0].certain]
+        hooked = self._provided_by_hooks([absent.name for absent in certain if not absent.parent])
+        optional = [
+            absent.name for absent in found if not absent.parent and not absent.imports[0].certain
+        ]
         return [e for e in certain if e.name not in hooked and self._is_confirmed(e)], optional
 
-    def _gaps(self, each: Import) -> Iterator[tuple[str, Module | None]]:
-        top = each.found
-        if each.top_level == "__main__":
+    def _gaps(self, statement: Import) -> Iterator[tuple[str, Module | None]]:
+        top = statement.found
+        if statement.top_level == "__main__":
             return
-        if top is None or (top.kind == "namespace" and _is_only_data(top, each)):
-            yield each.top_level, None
+        if top is None or (top.kind == "namespace" and _is_only_data(top, statement)):
+            yield statement.top_level, None
             return
-        chain = self.source.finder.descend(top, each.module)
-        parent, parts = chain[-1], each.module.split(".")
-        if parent.name == each.module:
+        chain = self.source.finder.descend(top, statement.module)
+        parent, parts = chain[-1], statement.module.split(".")
+        if parent.name == statement.module:
             # A package can have any attribute, but a namespace has only its submodules.
-            members = [n for n in each.names if parent.kind == "namespace" and n != "*"]
+            members = [n for n in statement.names if parent.kind == "namespace" and n != "*"]
             wanted = [f"{parent.name}.{name}" for name in members]
             gaps = [name for name in wanted if not self.source.finder.search(name, parent.folders)]
         else:
             gaps = [".".join(parts[: len(chain) + 1])]
-        yield from ((name, parent) for name in gaps if not _may_be_made(name, chain, each.own))
+        yield from ((name, parent) for name in gaps if not _may_be_made(name, chain, statement.own))
 
     def _an_editable_names(self, name: str) -> bool:
         """Asking such a hook could start a build, so one that quotes the name is believed."""
@@ -82,7 +86,9 @@ class Absences(NamedTuple):
 
     def _provided_by_hooks(self, names: list[str]) -> list[str]:
         listings = (self.site.listings[folder] for folder in self.site.folders)
-        can_hook = any(n.endswith((".pth", "customize.py")) for each in listings for n in each)
+        can_hook = any(
+            n.endswith((".pth", "customize.py")) for listing in listings for n in listing
+        )
         if not names or not can_hook or self.interpreter.version < OLDEST_SUPPORTED:
             return []
         answers = self.interpreter.run(self.children, child_script("find_modules"), *names).answers
@@ -108,13 +114,13 @@ def _may_be_made(name: str, chain: list[Module], own: bool) -> bool:
     return any(own or re.search(word, text) for text in makers)
 
 
-def _is_only_data(namespace: Module, each: Import) -> bool:
+def _is_only_data(namespace: Module, statement: Import) -> bool:
     """A folder of logs called `wandb` imports without complaint, and then has nothing in it."""
     entries = [name for folder in namespace.folders for name in names_in(folder)]
-    asked = each.module.split(".")[1:2] or each.names
+    asked = statement.module.split(".")[1:2] or statement.names
     has_code = any(name.endswith(_CODE) or name in asked for name in entries) or any(
         os.path.exists(os.path.join(namespace.path, name, "__init__.py")) for name in entries
     )
     # In site-packages, it must be what an uninstalled package left.
-    is_bare = each.own or not set(entries) - {"__pycache__"}
+    is_bare = statement.own or not set(entries) - {"__pycache__"}
     return not has_code and is_bare and bool(providers_of(namespace.name))

@@ -11,7 +11,7 @@ from envdoctor_checks.python.imports.missing_modules import Absent
 _MOST_SUBFOLDERS = 200
 
 
-class Whereabouts(NamedTuple):
+class ModuleLocations(NamedTuple):
     root: Path | None = None
     """The folder that has it, among those that a project is usually run from."""
     subfolder: Path | None = None
@@ -22,18 +22,18 @@ class Whereabouts(NamedTuple):
     """The project's folder that has it, and loses to a package for want of __init__.py."""
 
 
-def whereabouts_of(absent: Absent, settings: Settings, finder: Finder) -> Whereabouts:
+def locations_of(absent: Absent, settings: Settings, finder: Finder) -> ModuleLocations:
     if absent.parent:
-        return Whereabouts(beaten=_beaten_folder(absent, finder))
+        return ModuleLocations(beaten=_beaten_folder(absent, finder))
     name, folder, project = absent.name, settings.folder, settings.project
     above = [folder.parent] if os.path.exists(folder / "__init__.py") else []
     roots = [project, settings.working_folder, *above, project / "src"]
     inside = sorted(n for n in finder.listing(str(project)) if "." not in n)[:_MOST_SUBFOLDERS]
-    stems = (stem for each in finder.path for stem in finder.stems(each))
+    stems = (stem for entry in finder.path for stem in finder.stems(entry))
     spellings = (stem for stem in stems if stem != name and stem.lower() == name.lower())
-    return Whereabouts(
+    return ModuleLocations(
         root=_first_that_has(name, roots, finder),
-        subfolder=_first_that_has(name, [project / each for each in inside], finder),
+        subfolder=_first_that_has(name, [project / subfolder for subfolder in inside], finder),
         spelling=next(filter(finder.find, spellings), None),
     )
 

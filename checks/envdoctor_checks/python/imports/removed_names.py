@@ -35,10 +35,12 @@ def removed_apis(
     """The unguarded uses of each."""
     removals = list(_removals(source, interpreter, packages))
     by_file = collections.defaultdict(list)
-    for each in source.imports if removals else ():
-        by_file[each.file].append(each)
+    for statement in source.imports if removals else ():
+        by_file[statement.file].append(statement)
     suspects = [f for f in source.files.values() if _may_use(f, by_file[f.path], removals)]
-    uses = [Use(each.module, each.place, each.certainty) for each in source.imports]
+    uses = [
+        Use(statement.module, statement.place, statement.certainty) for statement in source.imports
+    ]
     if suspects:
         from envdoctor.source import uses_in
 
@@ -55,7 +57,9 @@ def removed_apis(
 
 
 def _removals(source: Source, interpreter: Interpreter, packages: Packages) -> Iterator[Removal]:
-    imported = {each.top_level for each in source.imports if each.found and not each.own}
+    imported = {
+        statement.top_level for statement in source.imports if statement.found and not statement.own
+    }
     for row in (
         load_table(Path(__file__).with_name("removed_names.toml"))["removal"] if imported else ()
     ):
@@ -80,7 +84,10 @@ def _may_use(file: SourceFile, imports: list[Import], removals: list[Removal]) -
     for removal in removals:
         *_, owner, member = removal.name.split(".")
         members[owner].add(member)
-    if any(members[each.module.split(".")[-1]].intersection(each.names) for each in imports):
+    if any(
+        members[statement.module.split(".")[-1]].intersection(statement.names)
+        for statement in imports
+    ):
         return True
     for renaming in re.finditer(r" as +(\w+)", file.text):
         before = file.text[max(0, renaming.start() - 40) : renaming.start()]

@@ -14,7 +14,7 @@ from envdoctor.source import Source, parse_exactly
 
 def syntax_fault(source: Source, interpreter: Interpreter, children: Children) -> Finding | None:
     """The target has the last word, since its syntax may be newer or older than envdoctor's."""
-    script = next((each for each in source.files.values() if each.is_script), None)
+    script = next((file for file in source.files.values() if file.is_script), None)
     if not script or script.cell_starts or interpreter.version < OLDEST_SUPPORTED:
         return None
     if parse_exactly(script.text):

@@ -28,7 +28,7 @@ from envdoctor import (
     shell,
     warning,
 )
-from envdoctor_checks.python.interpreter.broken_environment import Wreck, rebuild
+from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment, rebuild
 from envdoctor_checks.python.interpreter.pip_on_path import PipOnPath, scripts_of
 
 
@@ -56,7 +56,7 @@ def interpreter_starts(
     settings: Settings,
     target: Target,
     startup: Startup,
-    wreck: Wreck,
+    broken: BrokenEnvironment,
     activation: Activation,
     system: System,
     pip: PipOnPath | None,
@@ -79,7 +79,7 @@ def interpreter_starts(
     if not startup.starts:
         from envdoctor_checks.python.interpreter.start_failures import start_failures
 
-        yield from start_failures(settings, target, startup, wreck, system)
+        yield from start_failures(settings, target, startup, broken, system)
     if interpreter is None:
         return
     yield Summary(f"Python {interpreter.full_version} starts")
@@ -96,8 +96,8 @@ def interpreter_starts(
         )
     if startup.starts and startup.result:
         yield from _complaints(startup.result.stderr, settings)
-    if wreck.stranded_packages:
-        yield _stranded(interpreter, wreck.stranded_packages, wreck, target)
+    if broken.stranded_packages:
+        yield _stranded(interpreter, broken.stranded_packages, broken, target)
     elif activation.is_overridden and target.activated:
         yield warning(
             f"{target.activated} is activated, but `python` is {target.on_path}",
@@ -133,8 +133,10 @@ def _complaints(stderr: str, settings: Settings) -> Iterator[Finding]:
         )
 
 
-def _stranded(interpreter: Interpreter, packages: Path, wreck: Wreck, target: Target) -> Finding:
-    subject, fix = "upgraded", rebuild(target, wreck)
+def _stranded(
+    interpreter: Interpreter, packages: Path, broken: BrokenEnvironment, target: Target
+) -> Finding:
+    subject, fix = "upgraded", rebuild(target, broken)
     if target.venv:
         cause = f"The venv's base is now Python {dotted(interpreter.version[:2])}"
     elif home := interpreter.variables.get("PYTHONHOME"):

@@ -27,7 +27,7 @@ _MISSING_LIBRARY = (
 _MOST_NEIGHBOURS = 200
 
 
-class Wreck(NamedTuple):
+class BrokenEnvironment(NamedTuple):
     """Empty for an interpreter that starts and fits its environment."""
 
     exists: bool = False
@@ -53,14 +53,14 @@ class Wreck(NamedTuple):
 
 
 @probe
-def inspect_wreck(
+def inspect_broken_environment(
     settings: Settings, target: Target, startup: Startup, children: Children
-) -> Wreck:
+) -> BrokenEnvironment:
     python, prefix = target.python, target.prefix
     version = _environments_version(target)
     stranded = _stranded_packages(target, startup, version)
     if python is None or (startup.interpreter and not stranded):
-        return Wreck()
+        return BrokenEnvironment()
     real = Path(os.path.realpath(python))
     missed = re.search(_MISSING_LIBRARY, startup.result.stderr if startup.result else "")
     library = os.path.basename(missed[1] or missed[2]) if missed else None
@@ -69,7 +69,7 @@ def inspect_wreck(
     records = prefix / "conda-meta" if prefix and os.path.isdir(prefix / "conda-meta") else None
     is_deleted = prefix and not os.path.isdir(prefix)
     bases = _other_pythons(version, target, settings) if version and not records else []
-    return Wreck(
+    return BrokenEnvironment(
         exists=os.path.exists(python),
         executable=os.access(python, os.X_OK),
         is_named_python=bool(re.search("python|pypy", f"{python.name} {real.name}", re.I)),
@@ -86,33 +86,36 @@ def inspect_wreck(
     )
 
 
-def rebuild(target: Target, wreck: Wreck) -> Fix:
-    prefix, wanted = target.prefix, f"Python {wreck.version}".strip()
+def rebuild(target: Target, broken: BrokenEnvironment) -> Fix:
+    prefix, wanted = target.prefix, f"Python {broken.version}".strip()
     if not prefix:
         return Fix("Reinstall this Python the way it was installed")
-    if wreck.conda:
-        return Fix("Reinstall the environment's Python", _conda_reinstall(prefix, wreck))
-    if not wreck.replacement:
+    if broken.conda:
+        return Fix("Reinstall the environment's Python", _conda_reinstall(prefix, broken))
+    if not broken.replacement:
         return Fix(f"Install {wanted} again, then check again for the command that reattaches it")
     shared = target.venv.get("include-system-site-packages", "").lower() == "true"
     options = ["--without-pip", *["--system-site-packages"] * shared]
     # With -I, since this cure comes before those for PYTHONPATH and for a logging.py here.
-    attach = shell.command(wreck.replacement, "-I", "-m", "venv", *options, prefix)
+    attach = shell.command(broken.replacement, "-I", "-m", "venv", *options, prefix)
     if not shell.POWERSHELL:  # venv leaves existing links as they are, even dead ones
-        names = dict.fromkeys(("python", "python3", f"python{wreck.version}"))
+        names = dict.fromkeys(("python", "python3", f"python{broken.version}"))
         attach = shell.chain(
             shell.command("rm", "-f", *(prefix / "bin" / n for n in names)), attach
         )
     return Fix(f"Attach the environment to a working {wanted}; its packages stay", attach)
 
 
-def _conda_reinstall(prefix: Path, wreck: Wreck) -> str:
-    conda, spec = wreck.conda or "conda", f"python={wreck.version}" if wreck.version else "python"
+def _conda_reinstall(prefix: Path, broken: BrokenEnvironment) -> str:
+    conda, spec = (
+        broken.conda or "conda",
+        f"python={broken.version}" if broken.version else "python",
+    )
     install = (conda, "install", "-y", "-p", prefix, "--force-reinstall", spec)
-    if "mamba" not in os.path.basename(conda) or not wreck.conda_pip:
+    if "mamba" not in os.path.basename(conda) or not broken.conda_pip:
         return shell.command(*install)
     # Where it has a record of pip, mamba 2 first runs `python -m pip inspect`, and gives up.
-    return shell.chain(shell.remove(wreck.conda_pip), shell.command(*install, "pip"))
+    return shell.chain(shell.remove(broken.conda_pip), shell.command(*install, "pip"))
 
 
 def _environments_version(target: Target) -> str:
@@ -167,11 +170,11 @@ def _other_pythons(version: str, target: Target, settings: Settings) -> list[Pat
         candidates.append(Path(sys.base_prefix, "python.exe"))
     # Not a shim, a venv's copy, or a link that now leads to another version.
     return [
-        each
-        for each in dict.fromkeys(candidates)
-        if each.name.startswith((f"python{version}", "python.exe"))
-        and each.parent.name != "shims"
-        and not os.path.exists(each.parent.parent / "pyvenv.cfg")
+        candidate
+        for candidate in dict.fromkeys(candidates)
+        if candidate.name.startswith((f"python{version}", "python.exe"))
+        and candidate.parent.name != "shims"
+        and not os.path.exists(candidate.parent.parent / "pyvenv.cfg")
     ]
 
 

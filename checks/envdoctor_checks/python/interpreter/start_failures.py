@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envdoctor import ChildResult, Finding, Fix, Settings, Startup, System, Target, error, shell
-from envdoctor_checks.python.interpreter.broken_environment import Wreck, rebuild
+from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment, rebuild
 
 _SAFE_TO_SHOW = ("PYTHONHOME", "PYTHONHASHSEED", "PYTHONMALLOC", "PYTHONUTF8", "LD_", "PYENV_")
 
 
 def start_failures(
-    settings: Settings, target: Target, startup: Startup, wreck: Wreck, system: System
+    settings: Settings, target: Target, startup: Startup, broken: BrokenEnvironment, system: System
 ) -> Iterator[Finding]:
     python, result = target.python, startup.result
     if python is None or result is None:
@@ -22,12 +22,12 @@ def start_failures(
         yield from (_bad_variable(name, result, settings) for name in startup.bad_variables)
         if startup.site_fails:
             yield _site_fails(python, result)
-    elif target.prefix and not wreck.environment_exists:
-        yield _environment_gone(target.prefix, target.activated_by, wreck.moved_to)
-    elif not wreck.exists:
-        yield _interpreter_gone(python, target, wreck)
+    elif target.prefix and not broken.environment_exists:
+        yield _environment_gone(target.prefix, target.activated_by, broken.moved_to)
+    elif not broken.exists:
+        yield _interpreter_gone(python, target, broken)
     else:
-        yield _damaged(python, result, target, wreck)
+        yield _damaged(python, result, target, broken)
 
 
 def _site_fails(python: Path, result: ChildResult) -> Finding:
@@ -53,28 +53,30 @@ def _environment_gone(prefix: Path, variable: str, moved_to: Path | None) -> Fin
     return error(message, subject="gone", evidence=evidence, fixes=fixes)
 
 
-def _interpreter_gone(python: Path, target: Target, wreck: Wreck) -> Finding:
-    cause = f"is a link to {wreck.link}, which is gone" if wreck.link else "is gone"
-    if wreck.link == str(python):
+def _interpreter_gone(python: Path, target: Target, broken: BrokenEnvironment) -> Finding:
+    cause = f"is a link to {broken.link}, which is gone" if broken.link else "is gone"
+    if broken.link == str(python):
         cause = "is a link that leads back to itself"
     evidence = [f"It was made from {target.venv['home']}"] if "home" in target.venv else []
-    fixes = [rebuild(target, wreck)]
+    fixes = [rebuild(target, broken)]
     return error(f"{python} {cause}", subject="gone", evidence=evidence, fixes=fixes)
 
 
-def _damaged(python: Path, result: ChildResult, target: Target, wreck: Wreck) -> Finding:
-    if result.succeeded or not wreck.is_named_python:
+def _damaged(
+    python: Path, result: ChildResult, target: Target, broken: BrokenEnvironment
+) -> Finding:
+    if result.succeeded or not broken.is_named_python:
         fix = Fix("Name an interpreter, or an environment's folder, with --python")
         return _failure(f"{python} is not a Python", result, fix)
-    if not wreck.executable:
+    if not broken.executable:
         fix = Fix("Make it executable", shell.command("chmod", "+x", python))
         return _failure(f"{python} is not executable", result, fix)
-    if wreck.library:
-        fix = rebuild(target, wreck)
-        if wreck.library_folder:
-            command = shell.prepend_to_variable("LD_LIBRARY_PATH", wreck.library_folder)
-            fix = Fix(f"Let the loader find it in {wreck.library_folder}", command)
-        return _failure(f"{python} cannot start: it does not find {wreck.library}", result, fix)
+    if broken.library:
+        fix = rebuild(target, broken)
+        if broken.library_folder:
+            command = shell.prepend_to_variable("LD_LIBRARY_PATH", broken.library_folder)
+            fix = Fix(f"Let the loader find it in {broken.library_folder}", command)
+        return _failure(f"{python} cannot start: it does not find {broken.library}", result, fix)
     if chosen := re.search(r"pyenv: version `(.+)' is not installed", result.stderr):
         fix = Fix("Create it again, or choose another with `pyenv local` or `pyenv global`")
         if chosen[1][0].isdigit():  # and not the name of a pyenv-virtualenv
@@ -89,7 +91,7 @@ def _damaged(python: Path, result: ChildResult, target: Target, wreck: Wreck) ->
         cause = "its standard library is gone"
     elif "No Python at" in result.stderr or "did not find executable" in result.stderr:
         cause = "the Python that it was made from is gone"
-    return _failure(f"{python} does not start: {cause}", result, rebuild(target, wreck))
+    return _failure(f"{python} does not start: {cause}", result, rebuild(target, broken))
 
 
 def _bad_variable(name: str, result: ChildResult, settings: Settings) -> Finding:

@@ -12,24 +12,24 @@ from envdoctor import (
     probe,
 )
 from envdoctor.source import Source
-from envdoctor_checks.python.shadowing.hidden_modules import Harm, find_clashes
+from envdoctor_checks.python.shadowing.hidden_modules import ShadowImpact, find_hidden
 
 
 class HiddenModules(NamedTuple):
-    harms: Sequence[Harm] = ()
+    impacts: Sequence[ShadowImpact] = ()
 
 
 @probe
 def find_hidden_modules(
     settings: Settings, interpreter: Interpreter, source: Source, packages: Packages
 ) -> HiddenModules:
-    clashes = find_clashes(settings, interpreter, source.finder)
+    clashes = find_hidden(settings, interpreter, source.finder)
     if not clashes:
         return HiddenModules()
 
-    from envdoctor_checks.python.shadowing.impact import Victims
+    from envdoctor_checks.python.shadowing.impact import ImpactFinder
 
-    return HiddenModules(list(filter(None, map(Victims(source, packages).harm_of, clashes))))
+    return HiddenModules(list(filter(None, map(ImpactFinder(source, packages).impact_of, clashes))))
 
 
 @check("python.shadowing", healthcheck=True)
@@ -57,8 +57,8 @@ def nothing_is_hidden(
     without `__init__.py`, `test.py`, editable installs, and the script's folder under
     PYTHONSAFEPATH. The fix renames the file and lists the imports that must follow it.
     """
-    if hidden.harms:
+    if hidden.impacts:
         from envdoctor_checks.python.shadowing.findings import Judge
 
-        yield from Judge(settings, interpreter, source, installer).all(hidden.harms)
+        yield from Judge(settings, interpreter, source, installer).all(hidden.impacts)
     yield Summary("no module is hidden")

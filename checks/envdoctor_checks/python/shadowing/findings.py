@@ -19,7 +19,7 @@ from envdoctor import (
     shell,
 )
 from envdoctor.source import Certainty, Source, Use
-from envdoctor_checks.python.shadowing.hidden_modules import Harm
+from envdoctor_checks.python.shadowing.hidden_modules import ShadowImpact
 
 _Severity = Literal["error", "warning", "note"]
 _A_WHOLE_LIBRARY = 20
@@ -40,20 +40,20 @@ class Judge:
         table = load_table(Path(__file__).with_name("module_names.toml"))
         self._names = {kind: set(names.split()) for kind, names in table.items()}
 
-    def all(self, harms: Sequence[Harm]) -> Iterator[Finding]:
+    def all(self, impacts: Sequence[ShadowImpact]) -> Iterator[Finding]:
         by_folder = collections.defaultdict(list)
-        for harm in harms:
-            by_folder[harm.clash.folder].append(harm)
+        for impact in impacts:
+            by_folder[impact.clash.folder].append(impact)
         for folder, found in by_folder.items():
-            names = [harm.clash.name for harm in found if harm.clash.standard]
+            names = [impact.clash.name for impact in found if impact.clash.standard]
             if len(names) > _A_WHOLE_LIBRARY and (drop := self._drop_from_pythonpath(folder)):
                 yield _foreign_library(folder, names, drop)
             else:
                 yield from filter(None, map(self._finding, found))
 
-    def _finding(self, harm: Harm) -> Finding | None:
-        clash = harm.clash
-        verdict = self._standard(harm) if clash.standard else self._installed(harm)
+    def _finding(self, impact: ShadowImpact) -> Finding | None:
+        clash = impact.clash
+        verdict = self._standard(impact) if clash.standard else self._installed(impact)
         if verdict is None:
             return None
         if not clash.in_this_run:
@@ -64,45 +64,45 @@ class Judge:
                 severity, " from `python -c`, `python -m` and scripts in this folder"
             )
         shown = self._shown(clash.winner.path) + os.sep * bool(clash.winner.folders)
-        if harm.backport:
-            shown = f"The old backport {harm.backport.title} {harm.backport.version}"
+        if impact.backport:
+            shown = f"The old backport {impact.backport.title} {impact.backport.version}"
         whose = "the standard library's" if clash.standard else "the installed"
         return Finding(
             verdict.severity,
             f"{shown} hides {whose} {clash.name} module{verdict.consequence}",
             subject=clash.name,
             evidence=(f"{clash.winner.path} comes before {clash.hidden.path}", *verdict.evidence),
-            fixes=() if verdict.severity == "note" else tuple(self._fixes(harm)),
+            fixes=() if verdict.severity == "note" else tuple(self._fixes(impact)),
             explains=(f"import:{clash.name}",) * clash.in_this_run,
         )
 
-    def _standard(self, harm: Harm) -> _Verdict:
-        follow = self._to_update(harm)
-        if harm.clash.name in self._names["commonly_imported"]:
+    def _standard(self, impact: ShadowImpact) -> _Verdict:
+        follow = self._to_update(impact)
+        if impact.clash.name in self._names["commonly_imported"]:
             return _Verdict("error", ", so the libraries that import it will fail", follow)
-        if harm.real_uses:
-            return self._not_found(harm.real_uses[0], follow)
-        if harm.clash.name in self._names["seldom_imported"]:
+        if impact.real_uses:
+            return self._not_found(impact.real_uses[0], follow)
+        if impact.clash.name in self._names["seldom_imported"]:
             return _Verdict("note", ", which libraries seldom import")
         return _Verdict("warning", ", so a library that imports it will fail", follow)
 
-    def _installed(self, harm: Harm) -> _Verdict | None:
-        clash, imports, follow = harm.clash, harm.imports, self._to_update(harm)
-        if harm.lacks_compiled_parts:
+    def _installed(self, impact: ShadowImpact) -> _Verdict | None:
+        clash, imports, follow = impact.clash, impact.imports, self._to_update(impact)
+        if impact.lacks_compiled_parts:
             return _Verdict("warning" if imports else "note", ", and lacks its compiled parts")
-        if harm.is_a_copy:
+        if impact.is_a_copy:
             return _Verdict("note", " with another copy of it")
-        if harm.real_uses:
-            return self._not_found(harm.real_uses[0], follow)
-        if harm.dependant:
-            via, user = harm.dependant
+        if impact.real_uses:
+            return self._not_found(impact.real_uses[0], follow)
+        if impact.dependant:
+            via, user = impact.dependant
             evidence = (f"{via.place} imports {via.module}", *follow)
             return _Verdict(
                 self._severity(via.certainty), f", which {user.title} imports", evidence
             )
-        itself = [each for each in imports if str(each.file) == clash.winner.path]
+        itself = [statement for statement in imports if str(statement.file) == clash.winner.path]
         usual = clash.name in self._names["usual_in_projects"]
-        if not itself and (harm.own_uses or usual):
+        if not itself and (impact.own_uses or usual):
             return _Verdict("note", ", which nothing here seems to need") if imports else None
         if imports:
             first = (itself or imports)[0]
@@ -119,15 +119,19 @@ class Judge:
     def _severity(self, certainty: int) -> _Severity:
         return "error" if self._source.has_script and certainty == Certainty.CERTAIN else "warning"
 
-    def _to_update(self, harm: Harm) -> tuple[str, ...]:
+    def _to_update(self, impact: ShadowImpact) -> tuple[str, ...]:
         """Where the project means its own file."""
-        files = {use.place.rpartition(":")[0] for use in harm.own_uses}
-        files.discard(self._shown(harm.clash.winner.path))
-        lines = [each.place for each in harm.imports if each.place.rpartition(":")[0] in files]
+        files = {use.place.rpartition(":")[0] for use in impact.own_uses}
+        files.discard(self._shown(impact.clash.winner.path))
+        lines = [
+            statement.place
+            for statement in impact.imports
+            if statement.place.rpartition(":")[0] in files
+        ]
         return (f"After renaming it, change the import at {listed(lines)}",) if lines else ()
 
-    def _fixes(self, harm: Harm) -> list[Fix]:
-        clash, stem, backport = harm.clash, harm.free_name, harm.backport
+    def _fixes(self, impact: ShadowImpact) -> list[Fix]:
+        clash, stem, backport = impact.clash, impact.free_name, impact.backport
         paths = [Path(winner.path) for winner in clash.winners]
         steps = tuple(Rename(p, p.with_name(stem + p.name[len(clash.name) :])) for p in paths)
         moves = [shell.move(self._shown(s.path), self._shown(s.destination)) for s in steps]

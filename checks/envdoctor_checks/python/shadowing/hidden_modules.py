@@ -18,7 +18,7 @@ _FREE_NAMES = {
 }
 
 
-class Clash(NamedTuple):
+class HiddenModule(NamedTuple):
     winners: tuple[Module, ...]
     """All that come before the hidden one, the first first: each must go."""
     hidden: Module
@@ -39,10 +39,10 @@ class Clash(NamedTuple):
         return os.path.dirname(self.winner.path)
 
 
-class Harm(NamedTuple):
+class ShadowImpact(NamedTuple):
     """Who depends on either module of a clash."""
 
-    clash: Clash
+    clash: HiddenModule
     free_name: str
     """What the winner can be renamed to."""
     imports: list[Import]
@@ -58,7 +58,7 @@ class Harm(NamedTuple):
     """An import of the project's, and the package that it leads to which imports the name."""
 
 
-def find_clashes(settings: Settings, interpreter: Interpreter, finder: Finder) -> list[Clash]:
+def find_hidden(settings: Settings, interpreter: Interpreter, finder: Finder) -> list[HiddenModule]:
     own = list(map(str, interpreter.path))
     standard = [folder for folder in own if _is_standard(folder, interpreter)]
     early = own[: own.index(standard[0])] if standard else []
@@ -83,7 +83,7 @@ def find_clashes(settings: Settings, interpreter: Interpreter, finder: Finder) -
             winners = tuple(m for folder in searched for m in finder.candidates(name, folder))
             hidden = in_standard or finder.search(name, later)
             if winners and hidden and not _same_file(winners[0].path, hidden.path):
-                clashes[name] = Clash(winners, hidden, bool(in_standard), in_this_run)
+                clashes[name] = HiddenModule(winners, hidden, bool(in_standard), in_this_run)
     return list(clashes.values())
 
 

@@ -7,33 +7,35 @@ import re
 
 from envdoctor import Distribution, FileList, Packages, canonical_name, names_in, text_or_empty
 from envdoctor.source import Certainty, Import, Module, Source, Use, names_bound_in, uses_in
-from envdoctor_checks.python.shadowing.hidden_modules import Clash, Harm
+from envdoctor_checks.python.shadowing.hidden_modules import HiddenModule, ShadowImpact
 
 _MOST_FILES_SEARCHED = 3000
 
 
-class Victims:
+class ImpactFinder:
     def __init__(self, source: Source, packages: Packages) -> None:
         self._source = source
         self._packages = packages
-        self._files = {each.record: FileList(each) for each in packages.records}
+        self._files = {package.record: FileList(package) for package in packages.records}
 
-    def harm_of(self, clash: Clash) -> Harm | None:
+    def impact_of(self, clash: HiddenModule) -> ShadowImpact | None:
         """None if what is hidden is another of the user's files, or an empty folder."""
         hidden = clash.hidden
         in_site = hidden.kind != "namespace" and "-packages" in hidden.path
         if not clash.standard and not in_site and not self._owner_of(hidden):
             return None
-        imports = [each for each in self._source.imports if each.top_level == clash.name]
+        imports = [
+            statement for statement in self._source.imports if statement.top_level == clash.name
+        ]
         real, own = self._uses_of(clash, imports) if imports else ([], [])
-        harm = Harm(clash, self._free_name(clash), imports, real, own)
+        impact = ShadowImpact(clash, self._free_name(clash), imports, real, own)
         if clash.standard:
-            return harm._replace(backport=self._owner_of(clash.winner))
+            return impact._replace(backport=self._owner_of(clash.winner))
         if self._is_a_copy(clash):
-            return harm._replace(is_a_copy=True, lacks_compiled_parts=self._lacks_compiled(clash))
-        return harm if real else harm._replace(dependant=self._dependant(clash))
+            return impact._replace(is_a_copy=True, lacks_compiled_parts=self._lacks_compiled(clash))
+        return impact if real else impact._replace(dependant=self._dependant(clash))
 
-    def _free_name(self, clash: Clash) -> str:
+    def _free_name(self, clash: HiddenModule) -> str:
         finder = self._source.finder
         folders = {os.path.dirname(winner.path) for winner in clash.winners}
         taken = {stem.lower() for folder in folders for stem in finder.stems(folder)}
@@ -43,12 +45,14 @@ class Victims:
 
     def _owner_of(self, module: Module) -> Distribution | None:
         folder = os.path.dirname(module.path)
-        there = (each for each in self._packages.records if str(each.location) == folder)
+        there = (package for package in self._packages.records if str(package.location) == folder)
         return next((e for e in there if module.name in self._files[e.record].top_levels), None)
 
-    def _uses_of(self, clash: Clash, imports: list[Import]) -> tuple[list[Use], list[Use]]:
-        uses = [Use(each.module, each.place, each.certainty) for each in imports]
-        for file in dict.fromkeys(each.file for each in imports if each.file):
+    def _uses_of(self, clash: HiddenModule, imports: list[Import]) -> tuple[list[Use], list[Use]]:
+        uses = [
+            Use(statement.module, statement.place, statement.certainty) for statement in imports
+        ]
+        for file in dict.fromkeys(statement.file for statement in imports if statement.file):
             uses += [use for use in uses_in(self._source.files[file]) if use.is_of(clash.name)]
         members = [(use, use.name.split(".")[1]) for use in uses if "." in use.name]
         assigned = {member for use, member in members if use.assigned}
@@ -57,25 +61,34 @@ class Victims:
             return [], [use for use, _ in members]
         own |= assigned | {"*", "__file__", "__name__", "__path__"}
         # `from statistics import mean` in statistics.py does not give that file a `mean`.
-        own -= {n for each in imports if str(each.file) == clash.winner.path for n in each.names}
+        own -= {
+            n
+            for statement in imports
+            if str(statement.file) == clash.winner.path
+            for n in statement.names
+        }
         real = [use for use, name in members if name not in own and _may_have(clash.hidden, name)]
         real = [use for use in real if use.certainty > Certainty.GUARDED]
         real.sort(key=lambda use: -use.certainty)
         return real, [use for use, name in members if name in own]
 
-    def _dependant(self, clash: Clash) -> tuple[Import, Distribution] | None:
+    def _dependant(self, clash: HiddenModule) -> tuple[Import, Distribution] | None:
         owner = self._owner_of(clash.hidden)
-        users = [each for each in self._packages if owner and owner.name in _required_by(each)]
-        for each in self._source.imports if users else ():
-            wanted = each.found and not each.own and each.certainty > Certainty.GUARDED
-            start = self._owner_of(each.found) if each.found and wanted else None
+        users = [
+            package for package in self._packages if owner and owner.name in _required_by(package)
+        ]
+        for statement in self._source.imports if users else ():
+            wanted = (
+                statement.found and not statement.own and statement.certainty > Certainty.GUARDED
+            )
+            start = self._owner_of(statement.found) if statement.found and wanted else None
             reached = self._reached_from(start.name) if start else ()
             for user in users:
                 if user.name in reached and self._imports(user, clash.name):
-                    return each, user
+                    return statement, user
         return None
 
-    def _is_a_copy(self, clash: Clash) -> bool:
+    def _is_a_copy(self, clash: HiddenModule) -> bool:
         """A checkout or a vendored copy of the same package, which serves in its place."""
         real = _outline(clash.hidden)
         if len(real) > 2 and len(real & _outline(clash.winner)) * 2 >= len(real):
@@ -86,7 +99,7 @@ class Victims:
         names = re.findall(r"""\bname\s*=\s*["']?([\w.-]+)""", described)
         return owner is not None and owner.name in map(canonical_name, names)
 
-    def _lacks_compiled(self, clash: Clash) -> bool:
+    def _lacks_compiled(self, clash: HiddenModule) -> bool:
         owner = self._owner_of(clash.hidden)
         pattern = rf"^({re.escape(clash.name)}/[^,\n]*\.(?:so|pyd)),"
         built = re.findall(pattern, self._files[owner.record].text, re.M) if owner else []
@@ -114,8 +127,10 @@ def _required_by(package: Distribution) -> set[str]:
 
 @functools.cache
 def _names_in_requirements(requirements: tuple[str, ...]) -> set[str]:
-    always = (each for each in requirements if "extra" not in each.partition(";")[2])
-    return {canonical_name(re.split(r"[^\w.-]", each)[0]) for each in always}
+    always = (
+        requirement for requirement in requirements if "extra" not in requirement.partition(";")[2]
+    )
+    return {canonical_name(re.split(r"[^\w.-]", text)[0]) for text in always}
 
 
 def _submodules(module: Module) -> set[str]:

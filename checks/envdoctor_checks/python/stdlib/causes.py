@@ -84,8 +84,14 @@ class Examination(NamedTuple):
         if direct := next(filter(None, map(self.source.needs, known)), None):
             return f"{direct.place} imports {direct.module}"
         needed = self.source.needed
-        imports = [each for each in self.source.imports if each.certain and each.found]
-        places = {each.module: each.place for each in imports if each.top_level in needed}
+        imports = [
+            statement for statement in self.source.imports if statement.certain and statement.found
+        ]
+        places = {
+            statement.module: statement.place
+            for statement in imports
+            if statement.top_level in needed
+        }
         timeout = min(_LONGEST_TRIAL, self.children.seconds_left / 3)
         stop_at = self.children.seconds_left - timeout
         for name in sorted(places, key=self._is_standard)[:_MOST_TRIALS]:

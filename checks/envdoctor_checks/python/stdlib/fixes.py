@@ -34,7 +34,7 @@ class Cures:
             return Fix(again, shell.command("brew", "reinstall", f"python@{minor}"))
         if self._origin.kind == "system":
             names = self._table["python"] | self._table["module"][module].get("split_off", {})
-            names = {family: each.format(minor=minor) for family, each in names.items()}
+            names = {family: pattern.format(minor=minor) for family, pattern in names.items()}
             return Fix("Install that part of Python", self._system.install(names, reinstall=True))
         if self._origin.kind == "installer":
             return Fix("Run this Python's installer again, and choose to repair it")

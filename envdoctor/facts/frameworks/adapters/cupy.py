@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envdoctor.facts.frameworks import reading
 from envdoctor.facts.frameworks.model import Build, Context, Loading
-from envdoctor.facts.packages.installed import Distribution
+from envdoctor.model.distribution import Distribution
 
 _FINDS_WHEELS = (14,)  # through cuda-pathfinder
 

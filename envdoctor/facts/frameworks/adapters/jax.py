@@ -5,7 +5,7 @@ import re
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks import reading
 from envdoctor.facts.frameworks.model import Accelerator, Build, Context, Loading, Refusal, Version
-from envdoctor.facts.packages.installed import Distribution
+from envdoctor.model.distribution import Distribution
 
 # Unless it can ask each for its version, it falls back to the CPU.
 _OPENS = ("cudart", "cublas", "cufft", "cupti", "cusparse", "cudnn")
@@ -31,7 +31,7 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
     plugins = [p for p in context.packages if re.fullmatch(r"jax-cuda\d+-plugin", p.name)]
     jaxlib = context.packages.get("jaxlib")
     if plugins:
-        plugin = max(plugins, key=lambda each: each.name)
+        plugin = max(plugins, key=lambda package: package.name)
         if jaxlib and jaxlib.release >= _CHECKS_PLUGIN and plugin.release != jaxlib.release:
             stale = f"{plugin.name} {plugin.version}, which is not for jaxlib {jaxlib.version}"
             return build._replace(why_cpu=f"will not load {stale}")
@@ -65,7 +65,7 @@ def _with_plugin(build: Build, plugin: Distribution, context: Context) -> Build:
     # conda's plug-in names no wheels, and may link its libraries where the wheel opens them.
     opens = _OPENS if binaries and requires else ("cudart", "cudnn") if requires else ()
     wheels = reading.wheel_folders(context, cuda)
-    refusals = tuple(each for each, release in _REFUSALS.items() if plugin.release >= release)
+    refusals = tuple(refusal for refusal, release in _REFUSALS.items() if plugin.release >= release)
     return build._replace(
         accelerator="cuda",
         cuda=cuda,

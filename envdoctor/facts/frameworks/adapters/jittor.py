@@ -12,8 +12,8 @@ from envdoctor.base.files import names_in, text_or_empty
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks import reading
 from envdoctor.facts.frameworks.model import Build, Context, Loading
-from envdoctor.facts.packages.installed import Distribution
 from envdoctor.facts.python.target import find_program
+from envdoctor.model.distribution import Distribution
 
 _OPENS = ("cublas", "cudnn")
 _USUAL_PLACES = "/usr/local/cuda/bin:/usr/bin:/opt/cuda/bin"
@@ -32,7 +32,7 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
     cuda = reading.nvcc_version(nvcc, context.children)
     machine = platform.machine()
     inside = ("bin", "lib64", "lib", f"targets/{machine}-linux/lib")
-    folders = (*(root / each for each in inside), Path(f"/usr/lib/{machine}-linux-gnu"))
+    folders = (*(root / subfolder for subfolder in inside), Path(f"/usr/lib/{machine}-linux-gnu"))
     known = os.path.exists(folder / "compile_extern.py")
     loading = Loading(
         opens=_OPENS if known else (),

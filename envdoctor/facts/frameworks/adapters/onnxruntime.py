@@ -8,7 +8,7 @@ from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks import reading
 from envdoctor.facts.frameworks.model import Accelerator, Build, Context, Loading, Version
 from envdoctor.facts.native.elf import NotElf, read_elf
-from envdoctor.facts.packages.installed import Distribution
+from envdoctor.model.distribution import Distribution
 
 _PROVIDER = "libonnxruntime_providers_cuda.so"
 _HAS_EXTRAS = (1, 21)
@@ -25,7 +25,11 @@ _BY_SUFFIX: dict[str, Accelerator] = {
 def read(installed: tuple[Distribution, ...], context: Context) -> Build:
     folder = reading.package_folder(installed[0], "onnxruntime", context)
     recorded = text_or_empty(folder / "capi/build_and_package_info.py")
-    named = (each for each in installed if each.name == reading.assigned(recorded, "package_name"))
+    named = (
+        distribution
+        for distribution in installed
+        if distribution.name == reading.assigned(recorded, "package_name")
+    )
     distribution = next(named, None) or reading.last_installed(installed)
     cuda = version_numbers(reading.assigned(recorded, "cuda_version") or "")[:2]
     accelerator = "cuda" if cuda else _BY_SUFFIX.get(distribution.name.partition("-")[2], "unknown")

@@ -7,7 +7,7 @@ from envdoctor.base.files import text_or_empty
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks import reading
 from envdoctor.facts.frameworks.model import Accelerator, Build, Context, Loading, Version
-from envdoctor.facts.packages.installed import Distribution
+from envdoctor.model.distribution import Distribution
 
 _BINARIES = ("libs/libphi_core.so", "libs/libphi.so", "base/libpaddle.so", "fluid/libpaddle.so")
 _OLD_BINARIES = ("fluid/core_avx.so", "fluid/core.so")

@@ -8,7 +8,7 @@ from envdoctor.base.files import text_or_empty
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks import reading
 from envdoctor.facts.frameworks.model import Accelerator, Build, Context, Loading, Version
-from envdoctor.facts.packages.installed import Distribution
+from envdoctor.model.distribution import Distribution
 
 # It registers no GPU unless it can open every one of these.
 _OPENS = ("cudart", "cublas", "cufft", "cusolver", "cusparse", "cudnn")
@@ -31,15 +31,17 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
 
 
 def _with_files(installed: tuple[Distribution, ...]) -> tuple[Distribution, ...]:
-    names = tuple(each.name for each in installed)
+    names = tuple(distribution.name for distribution in installed)
 
-    def is_shell(each: Distribution) -> bool:
+    def is_shell(package: Distribution) -> bool:
         """On some platforms `tensorflow` holds nothing, and requires the project that does."""
-        required = (re.split(r"[^\w-]", line)[0].replace("_", "-") for line in each.requires)
-        retired = each.name == "tensorflow-gpu" and each.release >= (2, 12)
+        required = (re.split(r"[^\w-]", line)[0].replace("_", "-") for line in package.requires)
+        retired = package.name == "tensorflow-gpu" and package.release >= (2, 12)
         return retired or any(name in names for name in required)
 
-    return tuple(each for each in installed if not is_shell(each)) or installed
+    return (
+        tuple(distribution for distribution in installed if not is_shell(distribution)) or installed
+    )
 
 
 def _accelerator(recorded: str, distribution: Distribution, context: Context) -> Accelerator:

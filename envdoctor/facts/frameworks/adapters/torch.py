@@ -6,7 +6,7 @@ from envdoctor.base.files import text_or_empty
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks import reading
 from envdoctor.facts.frameworks.model import Accelerator, Build, Context, Loading, Version
-from envdoctor.facts.packages.installed import Distribution
+from envdoctor.model.distribution import Distribution
 
 _BINARIES = (
     *("libtorch_global_deps.so", "libtorch_cuda.so", "libtorch_cuda_cpp.so"),

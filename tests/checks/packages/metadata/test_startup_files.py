@@ -6,7 +6,7 @@ from envdoctor import Settings, Site, Startup
 from envdoctor.base.process import Children
 from envdoctor.facts.python.interpreter import start_target
 from envdoctor.facts.python.target import find_target
-from envdoctor_checks.packages.metadata.context import Scene
+from envdoctor_checks.packages.metadata.context import MetadataContext
 from envdoctor_checks.packages.metadata.startup_files import examine_startup_files
 from tests.checks.packages.metadata.common import CHECK, cure, fault, is_silent
 
@@ -44,9 +44,11 @@ def test_a_gbk_pth_is_right_for_a_python_whose_locale_is_gbk(shell):
     add_project(shell, venv, "gbk")
     site = Site(venv.folder, (venv.site,), {})
     for interpreter, faults in ((chinese, 0), (real, 1)):
-        scene = Scene(site, Startup(None, interpreter, site_fails=True), None, None, children, {})
+        context = MetadataContext(
+            site, Startup(None, interpreter, site_fails=True), None, None, children, {}
+        )
         found = examine_startup_files(
-            [venv.site / "project.pth"], scene._replace(children=Children(0, {}))
+            [venv.site / "project.pth"], context._replace(children=Children(0, {}))
         )
         assert len(found) == faults
 

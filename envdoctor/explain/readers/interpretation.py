@@ -8,7 +8,7 @@ from envdoctor.model.findings import Fix
 
 
 @dataclass(frozen=True)
-class Reading:
+class Interpretation:
     #: The id of a signature that fits better than the one that matched.
     signature: str | None = None
     #: Values for the gaps in that signature's cause.
