@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from envdoctor.model.findings import error as error
     from envdoctor.model.findings import note as note
     from envdoctor.model.findings import warning as warning
+    from envdoctor.model.findings import wish as wish
     from envdoctor.model.repairs import MoveAside as MoveAside
     from envdoctor.model.repairs import Remind as Remind
     from envdoctor.model.repairs import Rename as Rename
@@ -73,6 +74,12 @@ if TYPE_CHECKING:
     from envdoctor.model.report import CheckResult as CheckResult
     from envdoctor.model.report import Report as Report
     from envdoctor.model.settings import Settings as Settings
+    from envdoctor.model.wishes import CondaInstall as CondaInstall
+    from envdoctor.model.wishes import Install as Install
+    from envdoctor.model.wishes import Reinstall as Reinstall
+    from envdoctor.model.wishes import RemoveEntry as RemoveEntry
+    from envdoctor.model.wishes import Uninstall as Uninstall
+    from envdoctor.model.wishes import Wish as Wish
 
 _EXPORTS = {
     "base": "shell",
@@ -83,7 +90,8 @@ _EXPORTS = {
     "base.units": "GIB MIB size",
     "engine.api": "examine",
     "model.declarations": "Check check probe",
-    "model.findings": "Finding Fix Glance Recorded Result Summary error note warning",
+    "model.findings": "Finding Fix Glance Recorded Result Summary error note warning wish",
+    "model.wishes": "CondaInstall Install Reinstall RemoveEntry Uninstall Wish",
     "model.repairs": "MoveAside Remind Rename RunInstaller Step WriteFile",
     "model.report": "CheckResult Report",
     "model.settings": "Settings",

@@ -9,6 +9,7 @@ from envdoctor.base.tasks import Task, describe_crash
 from envdoctor.engine.assembly import CheckRun, assemble
 from envdoctor.engine.catalogue import built_in_ids, load_built_in, load_plugins, require_known
 from envdoctor.engine.facts import Facts
+from envdoctor.engine.planning import with_commands
 from envdoctor.engine.vetting import vetted
 from envdoctor.facts.python.interpreter import Startup
 from envdoctor.facts.python.target import Target
@@ -53,7 +54,8 @@ def run_checks(
         runs = [_conclude(check_id, *run, settings) for check_id, run in running.items()]
     finally:
         children.end_all()
-    return assemble(runs, settings, facts.peek(Target), facts.peek(Startup))
+    report = assemble(runs, settings, facts.peek(Target), facts.peek(Startup))
+    return report._replace(findings=tuple(with_commands(list(report.findings), facts, deadline)))
 
 
 def _collect(check: Check, facts: Facts, results: list[Result]) -> None:

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from envdoctor.base.secrets import MASK, redact
 from envdoctor.model.findings import SEVERITIES, Finding, Fix, Glance, Recorded, Result, Summary
+from envdoctor.model.wishes import Wish
 
 Value = TypeVar("Value")
 
@@ -15,7 +16,7 @@ def vetted(result: object) -> Result:
             message=_text(result.message, "message"),
             subject=_text(result.subject, "subject"),
             evidence=tuple(redact(str(line)) for line in result.evidence),
-            fixes=tuple(_fix(_required(fix, Fix, "fix")) for fix in result.fixes),
+            fixes=tuple(vetted_fix(_required(fix, Fix, "fix")) for fix in result.fixes),
             explains=tuple(_required(effect, str, "effect") for effect in result.explains),
             symptom_of=tuple(_required(effect, str, "effect") for effect in result.symptom_of),
         )
@@ -30,14 +31,26 @@ def vetted(result: object) -> Result:
     raise TypeError(f"a check must yield findings, not {type(result).__name__}")
 
 
-def _fix(fix: Fix) -> Fix:
+def vetted_fix(fix: Fix) -> Fix:
     description = _text(fix.description, "description")
     command = _text(fix.command, "command") if fix.command else None
     if fix.command and command != fix.command:
         # Pasted with its mask it would do something else: to a shell, *** matches every name.
         description, command = f"{description}: `{command}`, with your secret for {MASK}", None
-    steps = tuple(fix.steps)
-    return Fix(description, command, steps, bool(fix.automatic), bool(fix.replaces_framework))
+    return Fix(
+        description,
+        command,
+        steps=tuple(fix.steps),
+        automatic=bool(fix.automatic),
+        replaces_framework=bool(fix.replaces_framework),
+        wishes=tuple(map(_wish, fix.wishes)),
+    )
+
+
+def _wish(wish: object) -> Wish:
+    if not isinstance(wish, Wish):
+        raise TypeError(f"a fix cannot wish for a {type(wish).__name__}")
+    return wish
 
 
 def _text(value: object, role: str) -> str:

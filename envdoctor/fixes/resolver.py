@@ -1,142 +1,156 @@
-"""Works out, without an index, what to ask the installer for so that every requirer is content."""
+"""Works out, without an index, the ranges to ask for so that every requirer stays content."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from envdoctor.base.specs import Spec, can_be_met
-from envdoctor.facts.frameworks.installed import is_framework
+from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.inventory import Inventory
 from envdoctor.facts.packages.requirements import Requirement, Requirements
+from envdoctor.knowledge.frameworks import framework_of
 from envdoctor.model.distribution import Distribution
 
-_CAPS = ("<", "==", "~=")
 _MOST_RANGES = 40  # comparing them takes cubic time
 
 
-class Plan(NamedTuple):
+class Resolution(NamedTuple):
     wanted: Spec
-    """The required project, in the range that suits all who stay."""
-    movers: tuple[Distribution, ...] = ()
-    """Requirers that must change their version, since no range suits them too."""
-    obstacle: str = ""
-    """Why no command can do it."""
+    """The project that was asked for, in the range that suits all who stay."""
+    conflicts: tuple[Requirement, ...] = ()
+    """Those that no version in that range meets."""
+
+    @property
+    def movers(self) -> list[Distribution]:
+        """The requirers that must change their own version."""
+        return list({r.package.name: r.package for r in self.conflicts if r.package}.values())
 
 
 class Resolver:
-    def __init__(self, requirements: Requirements, inventory: Inventory) -> None:
-        self._on, self._inventory = requirements.on, inventory
-        self._frameworks = [package for package in inventory.packages if is_framework(package.name)]
-        self._made_by: dict[str, list[Requirement]] = {}
-        for requirement in (each for found in requirements.on.values() for each in found):
-            if requirement.package:
-                self._made_by.setdefault(requirement.package.name, []).append(requirement)
+    def __init__(
+        self, requirements: Requirements, inventory: Inventory, graph: DependencyGraph
+    ) -> None:
+        self._on, self._inventory, self._graph = requirements.on, inventory, graph
+        self._frameworks = [package for package in inventory.packages if framework_of(package.name)]
+        self._unmet_by: dict[str, list[str]] = {}
+        for name, unmet in requirements.unmet().items():
+            for package in filter(None, (requirement.package for requirement in unmet)):
+                self._unmet_by.setdefault(package.name, []).append(name)
 
-    def plan(self, name: str, *, keep_version: bool = False) -> Plan:
-        """Honours the demands in order of precedence, while a version can meet them all."""
-        kept = [f"=={self._inventory.version(name)}"] if keep_version else []
-        binding = [requirement for requirement in self._on[name] if requirement.severity != "note"]
-        movers: dict[str, Distribution] = {}
-        obstacle = ""
-        for requirement in sorted(binding or self._on[name], key=self._precedence):
+    def resolve(self, spec: Spec, changing: Collection[str] = ()) -> Resolution:
+        """Honours the requirements in order of precedence, while a version can meet them all.
+
+        What the packages in `changing` require does not count, since they are about to go.
+        """
+        staying = [
+            requirement
+            for requirement in self._on.get(spec.name, ())
+            if not (requirement.package and requirement.package.name in changing)
+        ]
+        binding = [requirement for requirement in staying if requirement.binding]
+        optional = [] if spec.specifier else staying
+        kept, shown = [spec.specifier], [spec.specifier]
+        conflicts: list[Requirement] = []
+        for requirement in sorted(binding or optional, key=self._precedence):
             specifier = requirement.spec.specifier
-            if not specifier or specifier in kept or (keep_version and requirement.met):
+            if specifier in kept or len(kept) + len(conflicts) > _MOST_RANGES:
                 continue
-            if len(kept) + len(movers) > _MOST_RANGES:
-                break
             if can_be_met(*kept, specifier):
                 kept.append(specifier)
-            elif requirement.package:
-                movers[requirement.package.name] = requirement.package
+                if not spec.specifier or _is_cap(specifier) or not requirement.met:
+                    shown.append(specifier)
             elif binding:
-                obstacle = f"Change the project's files: no version of {name} meets them all"
-                break
-        for mover in movers.values():
-            obstacle = obstacle or self._why_fixed(mover, name)
+                conflicts.append(requirement)
         asking = (requirement for requirement in binding if requirement.line or not requirement.met)
-        extras = {extra for each in asking for extra in each.spec.extras}
-        wanted = Spec(name, _joined(kept[:1] if keep_version else kept), tuple(sorted(extras)))
-        return Plan(wanted, tuple(movers.values()), obstacle)
+        extras = {*spec.extras, *(extra for asker in asking for extra in asker.spec.extras)}
+        wanted = Spec(spec.name, joined_specifier(shown), tuple(sorted(extras)))
+        return Resolution(wanted, tuple(conflicts))
 
-    def arguments(self, plans: Iterable[Plan]) -> list[str]:
-        """The plans as pip's arguments, with those that keep pip from breaking something else."""
-        specs: dict[str, Spec] = {}
-        for plan in plans:
-            specs |= {mover.name: self._another_version(mover) for mover in plan.movers}
-            specs.setdefault(plan.wanted.name, plan.wanted)
-        specs.pop("python", None)
-        return [*map(str, specs.values()), *self.safeguards(set(specs))]
+    def another_version(self, package: Distribution) -> Spec:
+        ranges = [r.spec.specifier for r in self._on.get(package.name, ()) if r.binding]
+        other = f"!={package.version.partition('+')[0]}"
+        return Spec(package.name, joined_specifier([*ranges, other]))
 
-    def safeguards(self, changing: set[str]) -> list[str]:
-        """pip heeds only what it is named: the frameworks, and others' caps on what may move."""
-        pins = [
-            f"{package.name}=={package.version}"
-            for package in self._frameworks
-            if package.name not in changing and package.release and self._can_be_pinned(package)
-        ]
-        below = {d.spec.name for name in changing for d in self._made_by.get(name, ())}
-        caps = []
-        for name in sorted(below - changing - {"python"}):
-            capping = [
-                requirement.spec.specifier
-                for requirement in self._on[name]
-                if requirement.met
-                and requirement.severity != "note"
-                and any(sign in requirement.spec.specifier for sign in _CAPS)
-                and not (requirement.package and requirement.package.name in changing)
-            ]
-            if capping and name in self._inventory.packages and not is_framework(name):
-                # Its own fix may have run by then, and is not to be undone.
-                moves = any(
-                    not requirement.met and requirement.severity != "note"
-                    for requirement in self._on[name]
-                )
-                caps.append(str(self.plan(name).wanted) if moves else name + _joined(capping))
-        return caps + pins
-
-    def frameworks_among(self, names: Iterable[str]) -> list[Distribution]:
-        among = set(names)
-        return [framework for framework in self._frameworks if framework.name in among]
-
-    def _can_be_pinned(self, framework: Distribution) -> bool:
-        """Naming a package makes pip settle its requirements too, which may be impossible."""
-        for requirement in self._made_by.get(framework.name, ()):
-            if not requirement.met:
-                name = requirement.spec.name
-                stays = name == "python" or bool(self.frameworks_among([name]))
-                if stays or framework in self.plan(name).movers:
-                    return False
-        return True
-
-    def _precedence(self, requirement: Requirement) -> tuple[bool, bool, bool, bool]:
-        package = requirement.package
-        if not package:
-            return False, False, False, False
-        stuck = bool(self._why_fixed(package, requirement.spec.name))
-        return True, not is_framework(package.name), not stuck, not requirement.met
-
-    def _another_version(self, package: Distribution) -> Spec:
-        wishes = [d.spec.specifier for d in self._on.get(package.name, ()) if d.severity != "note"]
-        return Spec(package.name, _joined([*wishes, f"!={package.version.partition('+')[0]}"]))
-
-    def _why_fixed(self, package: Distribution, needed: str) -> str:
+    def why_fixed(self, package: Distribution, needed: str) -> str:
+        """Returns what the user must do before this package can move; empty if it can."""
         if self._inventory.is_local(package):
             return f"Change what {package.title} asks of {needed} in its source, and reinstall it"
-        if not can_be_met(self._another_version(package).specifier):
+        if not can_be_met(self.another_version(package).specifier):
             return (
                 f"Loosen the pin on {package.title} {package.version}, which does not fit "
                 f"the {needed} that is needed here, or give it an environment of its own"
             )
         return ""
 
+    def frameworks_to_keep(self, changing: Collection[str]) -> list[Distribution]:
+        """Returns the frameworks to name, since pip heeds only what is on its command line."""
+        families = set(map(framework_of, changing))
+        return [
+            package
+            for package in self._frameworks
+            if framework_of(package.name) not in families
+            and package.release
+            and self._can_be_named(package.name)
+        ]
 
-def _joined(specifiers: list[str]) -> str:
-    """One specifier. Of `a||b`, which pip lacks, the last part that fits the rest is taken."""
+    def caps_to_keep(self, changing: Collection[str]) -> list[Spec]:
+        """Returns other packages' upper limits on what the changing ones require."""
+        below = {spec.name for name in changing for spec in self._graph.requirements_of(name)}
+        caps = []
+        for name in sorted(below.difference(changing)):
+            binding = [requirement for requirement in self._on.get(name, ()) if requirement.binding]
+            capping = [
+                requirement.spec.specifier
+                for requirement in binding
+                if requirement.met
+                and _is_cap(requirement.spec.specifier)
+                and not (requirement.package and requirement.package.name in changing)
+            ]
+            if capping and name in self._inventory.packages and not framework_of(name):
+                if all(requirement.met for requirement in binding):
+                    caps.append(Spec(name, joined_specifier(capping)))
+                else:  # its own fix may have run by then, and is not to be undone
+                    caps.append(self.resolve(Spec(name), changing).wanted)
+        return caps
+
+    def pins_to_keep(self, changing: Collection[str]) -> list[Requirement]:
+        """Returns the project's upper limits on everything else, which any install may move."""
+        return [
+            requirement
+            for name, on_it in self._on.items()
+            if name not in changing and name != "python" and self._can_be_named(name)
+            for requirement in on_it
+            if requirement.line and requirement.binding and _is_cap(requirement.spec.specifier)
+        ]
+
+    def frameworks_among(self, names: Iterable[str]) -> list[Distribution]:
+        among = set(names)
+        return [framework for framework in self._frameworks if framework.name in among]
+
+    def _can_be_named(self, name: str) -> bool:
+        """Naming a package makes pip settle its requirements too, which may be impossible."""
+        return not any(
+            unmet == "python"
+            or self.frameworks_among([unmet])
+            or any(mover.name == name for mover in self.resolve(Spec(unmet)).movers)
+            for unmet in self._unmet_by.get(name, ())
+        )
+
+    def _precedence(self, requirement: Requirement) -> tuple[bool, ...]:
+        package = requirement.package
+        if not package:
+            return ()
+        can_move = not self.why_fixed(package, requirement.spec.name)
+        return not framework_of(package.name), can_move, not requirement.met
+
+
+def joined_specifier(specifiers: list[str]) -> str:
+    """Returns one specifier. Of `a||b`, which pip lacks, the last part that fits is taken."""
     plain = [specifier for specifier in specifiers if specifier and "||" not in specifier]
     for specifier in specifiers:
         if "||" in specifier:
             fitting = [choice for choice in specifier.split("||") if can_be_met(*plain, choice)]
             plain += fitting[-1:]
-    clauses = list(dict.fromkeys(clause for each in plain for clause in each.split(",")))
+    clauses = list(dict.fromkeys(clause for specifier in plain for clause in specifier.split(",")))
     exact = [clause for clause in clauses if clause.startswith("==") and "*" not in clause]
     if exact and can_be_met(*clauses):
         return max(exact, key=len)
@@ -144,3 +158,7 @@ def _joined(specifiers: list[str]) -> str:
     implied = {a for a in floors for b in floors if can_be_met(a, f"<{b[2:]}")}
     implied |= set([floor for floor in floors if floor not in implied][1:])  # >=2 and >=2.0
     return ",".join(clause for clause in clauses if clause not in implied)
+
+
+def _is_cap(specifier: str) -> bool:
+    return any(sign in specifier for sign in ("<", "==", "~="))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from envdoctor.model.repairs import Step
+from envdoctor.model.wishes import RunCommand, Wish
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -19,6 +20,24 @@ class Fix(NamedTuple):
     """The steps lose nothing and touch none of the user's files, so `fix` does not ask."""
     replaces_framework: bool = False
     """`fix` offers it only when `--only` names the check."""
+    wishes: tuple[Wish, ...] = ()
+    """The planner turns these into `command` and `steps`, so a report's fixes have none."""
+
+
+def wish(description: str, *changes: Wish | Fix, replaces_framework: bool = False) -> Fix:
+    """Returns a fix that makes these changes in turn. Without a description, the planner gives one.
+
+    With `replaces_framework`, the requirements are installed as they are written, also against the
+    project's pins.
+    """
+    wishes: list[Wish] = []
+    for change in changes:
+        if not isinstance(change, Fix):
+            wishes.append(change)
+        elif change.wishes or change.command:
+            wishes += change.wishes or [RunCommand(change.command or "", change.steps)]
+            replaces_framework |= change.replaces_framework
+    return Fix(description, replaces_framework=replaces_framework, wishes=tuple(wishes))
 
 
 class Finding(NamedTuple):
@@ -76,13 +95,21 @@ class _FindingMaker(NamedTuple):
         *,
         subject: str = "",
         evidence: Iterable[str] = (),
-        fixes: Iterable[Fix] = (),
+        fixes: Iterable[Fix | Wish] = (),
         explains: Iterable[str] = (),
         symptom_of: Iterable[str] = (),
         stops_job: bool = True,
     ) -> Finding:
-        lines, causes = _several(evidence), (_several(explains), _several(symptom_of))
-        return Finding(self.severity, message, subject, lines, tuple(fixes), *causes, stops_job)
+        return Finding(
+            self.severity,
+            message,
+            subject,
+            evidence=_several(evidence),
+            fixes=tuple(wish("", fix) if isinstance(fix, Wish) else fix for fix in fixes),
+            explains=_several(explains),
+            symptom_of=_several(symptom_of),
+            stops_job=stops_job,
+        )
 
 
 def _several(texts: Iterable[str]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The quick paths must give the answers that `packaging` gives."""
+"""The cached and forgiving wrappers give the answers that `packaging` gives."""
 
 import pytest
 from hypothesis import given, settings

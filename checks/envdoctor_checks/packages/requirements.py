@@ -1,24 +1,34 @@
 from collections.abc import Iterator
+from pathlib import Path
 
 from envdoctor import (
-    CannotTell,
+    Finding,
     Fix,
-    Installer,
+    Install,
     NotApplicable,
-    Packages,
     Recorded,
     Result,
     Settings,
     Startup,
     Summary,
+    Uninstall,
     check,
     count,
+    listed,
+    note,
     shell,
     warning,
+    wish,
 )
 from envdoctor.facts.packages.inventory import Inventory
-from envdoctor.facts.packages.requirements import Requirements
-from envdoctor.project import Project
+from envdoctor.facts.packages.requirements import Requirement, Requirements
+from envdoctor.frameworks import is_framework
+from envdoctor.model.findings import SEVERITIES
+from envdoctor.project import Project, meant_by
+
+_MOST_FAULTS = 200
+_MOST_NOTES = 5
+_MOST_EVIDENCE = 6
 
 
 @check("packages.requirements")
@@ -26,10 +36,8 @@ def requirements_are_met(
     settings: Settings,
     project: Project,
     startup: Startup,
-    packages: Packages | None,
     inventory: Inventory | None,
     requirements: Requirements | None,
-    installer: Installer | None,
 ) -> Iterator[Result]:
     """Are the packages' and the project's requirements met?
 
@@ -57,20 +65,136 @@ def requirements_are_met(
             evidence=problem.details,
             fixes=[Fix("Repair the file: until then, its requirements are not all checked")],
         )
-    if packages is not None:
-        yield Recorded("packages", {package.name: package.version for package in packages})
-    if startup.interpreter is None:
+    if inventory:
+        yield Recorded(
+            "packages", {package.name: package.version for package in inventory.packages}
+        )
+    if not (startup.interpreter and inventory and requirements):
         raise NotApplicable("the target Python does not start")
-    if inventory is None or requirements is None:
-        raise CannotTell("the installed packages' requirements could not be read")
-    whose = count(len(inventory.packages), "package") + (
-        " and the project" if project.requirements else ""
-    )
-    unmet = requirements.unmet()
-    yield Summary(f"{'nothing essential' if unmet else 'nothing'} is unmet for {whose}")
-    if unmet:
-        from envdoctor.fixes.requirements import Fixer
-        from envdoctor_checks.packages._unmet import Wording
+    whose = count(len(inventory.packages), "package")
+    if project.requirements:
+        whose += " and the project"
+    unmet = _UnmetRequirements(settings.working_folder, requirements, inventory)
+    yield Summary(f"{'nothing essential' if unmet.by_name else 'nothing'} is unmet for {whose}")
+    yield from unmet.findings()
 
-        fixer = Fixer(settings, project, requirements, inventory, installer) if installer else None
-        yield from Wording(settings, requirements, inventory).findings(fixer)
+
+class _UnmetRequirements:
+    """One finding for each required project."""
+
+    def __init__(self, folder: Path, requirements: Requirements, inventory: Inventory) -> None:
+        self._folder, self._on, self._inventory = folder, requirements.on, inventory
+        self.by_name = requirements.unmet()
+
+    def findings(self) -> Iterator[Finding]:
+        firsts = (unmet[0] for unmet in self.by_name.values())
+        ranked = sorted(firsts, key=lambda first: SEVERITIES.index(first.severity))
+        faults = [first for first in ranked if first.binding]
+        notes = ranked[len(faults) :]
+        optional = [first for first in notes if first.line]
+        if len(optional) > _MOST_NOTES:
+            notes = [first for first in notes if not first.line]
+            yield self._many(optional, "optional or alternative requirement", "optional")
+        yield from map(self._finding, faults[:_MOST_FAULTS] + notes)
+        if rest := faults[_MOST_FAULTS:]:
+            absent = (first for first in rest if first.spec.name not in self._inventory.packages)
+            fix = wish("", *(Install(r.spec.name) for r in absent if not self._needs_editing(r)))
+            many = self._many(rest, "more requirement", "more")
+            yield many._replace(severity=rest[0].severity, fixes=(fix,) if fix.wishes else ())
+
+    def _many(self, unmet: list[Requirement], noun: str, subject: str) -> Finding:
+        by_file: dict[str, list[str]] = {}
+        for first in unmet:
+            who = first.who(self._folder)
+            source = who.rpartition(":")[0] if first.line else who
+            by_file.setdefault(source, []).append(str(first.spec))
+        return note(
+            f"{count(len(unmet), noun)} unmet: {listed([first.spec.name for first in unmet], 8)}",
+            subject=f"({subject})",
+            evidence=[f"{file}: {listed(specs, 30)}" for file, specs in by_file.items()][:30],
+        )
+
+    def _finding(self, first: Requirement) -> Finding:
+        name = first.spec.name
+        version = self._inventory.version(name, first.line.conda_name if first.line else "")
+        effects: tuple[str, ...] = (f"version:{name}",)
+        if name == "python":
+            state = f"but this is Python {version}"
+        elif version is not None:
+            state = f"but {name} {version} is installed"
+        else:
+            twin = self._inventory.twin(name)
+            state = "which is not installed" + (f" ({twin} has the same modules)" if twin else "")
+            effects = f"missing:{name}", f"import:{name.replace('-', '_')}"
+        causes = effects[:1]
+        if len(self.by_name[name]) == 1 and first.package:  # its own version may be what is wrong
+            causes += (f"version:{first.package.name}",)
+        return Finding(
+            first.severity,
+            f"{first.describe(self._folder)}, {state}",
+            subject=name,
+            evidence=tuple(self._evidence(first)),
+            fixes=tuple(self._fixes(first)),
+            explains=effects,
+            symptom_of=causes,
+        )
+
+    def _evidence(self, first: Requirement) -> Iterator[str]:
+        others = [other for other in self._on[first.spec.name] if other is not first]
+        telling = [other for other in others if not other.met]
+        if first.spec.name != "python":
+            telling += [r for r in others if r.met and r.spec.specifier and r.binding]
+        yield from (other.describe(self._folder) for other in telling[:_MOST_EVIDENCE])
+        if len(telling) > _MOST_EVIDENCE:
+            yield f"and {len(telling) - _MOST_EVIDENCE} more"
+        if first.managed:
+            yield "The system or conda installed it, and goes by requirements of its own"
+
+    def _fixes(self, first: Requirement) -> list[Fix]:
+        name, twin = first.spec.name, self._inventory.twin(first.spec.name)
+        if name == "python" and first.line:
+            return [Fix(f"Make the environment with Python {first.spec.specifier}")]
+        if not first.binding and (twin or first.package or self._is_settled(name)):
+            return []
+        if advice := self._needs_editing(first):
+            return [Fix(advice)]
+        if twin:
+            return [wish(f"Replace {twin} with {name}", Uninstall(twin), Install(name))]
+        # Asking for the version that is there moves the packages that do not fit it.
+        keeping = wish("", Install(f"{name}=={self._inventory.version(name)}"))
+        if name == "python":
+            return [keeping]
+        if self._is_framework(name) and not first.line:
+            return [keeping, wish("", Install(name))]
+        return [wish("", *map(Install, self._tied_to_framework(name) or [name]))]
+
+    def _tied_to_framework(self, name: str) -> list[str]:
+        """Returns the project's torch and torchvision, say: they fit only each other."""
+        required = [
+            other
+            for other, (first, *_) in self.by_name.items()
+            if first.line and first.binding and not self._inventory.twin(other)
+        ]
+        for framework in filter(self._is_framework, required):
+            users = {r.package.name for r in self._on[framework] if r.package and r.spec.specifier}
+            tied = [other for other in required if other.startswith(framework) or other in users]
+            if name in tied:
+                return tied
+        return []
+
+    def _needs_editing(self, first: Requirement) -> str:
+        """Returns what to change, if pip would fail on the requirement as it is written."""
+        name = first.spec.name
+        if first.line and first.line.path_is_gone:
+            return f"Restore the path that {name} is to come from, or require it by version"
+        by_name = not (first.spec.url or (first.line and first.line.conda_name))
+        if by_name and name not in self._inventory.packages and (meant := meant_by(name)):
+            return f"Have it require {meant} instead: pip cannot install that as {name}"
+        return ""
+
+    def _is_settled(self, name: str) -> bool:
+        """A mere note does not move a framework, or what a main requirement has a say in."""
+        return self._is_framework(name) or any(r.line and r.binding for r in self._on[name])
+
+    def _is_framework(self, name: str) -> bool:
+        return is_framework(name) and name in self._inventory.packages

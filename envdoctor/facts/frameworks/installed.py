@@ -6,28 +6,16 @@ from typing import NamedTuple
 
 from envdoctor.base.entry_points import entry_points
 from envdoctor.base.process import Children, child_script
-from envdoctor.facts.frameworks.model import Adapter, Build, Context, is_among
+from envdoctor.facts.frameworks.model import Adapter, Build, Context
 from envdoctor.facts.host.system import System
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.python.site import Site
+from envdoctor.knowledge.frameworks import FRAMEWORK_PROJECTS, is_framework
 from envdoctor.model.declarations import probe
 from envdoctor.model.distribution import Distribution
 from envdoctor.model.settings import Settings
 
 PLUGIN_GROUP = "envdoctor.frameworks"
-_PROJECTS = {
-    "torch": "torch",
-    "tensorflow": "tensorflow tensorflow-gpu tensorflow-cpu tensorflow-intel tensorflow-rocm "
-    "tensorflow-macos tensorflow-cpu-aws tensorflow-aarch64 tf-nightly tf-nightly-gpu "
-    "tf-nightly-cpu tf-nightly-intel",
-    "jax": "jax jaxlib",
-    "paddle": "paddlepaddle paddlepaddle-gpu paddlepaddle-rocm paddlepaddle-dcu paddlepaddle-xpu",
-    "jittor": "jittor",
-    "cupy": "cupy cupy-cuda* cupy-rocm* amd-cupy",
-    "onnxruntime": "onnxruntime onnxruntime-gpu onnxruntime-training onnxruntime-rocm "
-    "onnxruntime-migraphx onnxruntime-openvino onnxruntime-directml onnxruntime-silicon",
-}
-_ALL_PROJECTS = (*" ".join(_PROJECTS.values()).split(), "jax-cuda*", "jax-rocm*")
 
 
 class Frameworks(NamedTuple):
@@ -46,11 +34,6 @@ class Frameworks(NamedTuple):
         return tuple(build for build in self.builds if build.accelerator == "cuda")
 
 
-def is_framework(project: str) -> bool:
-    """Whether a canonical name is a built-in framework's: a fix must not replace it unasked."""
-    return is_among(project, _ALL_PROJECTS)
-
-
 @probe
 def find_frameworks(
     settings: Settings, packages: Packages, site: Site, system: System, children: Children
@@ -59,7 +42,7 @@ def find_frameworks(
     candidates = [package for package in packages if is_framework(package.name)]
     troubles: list[str] = []
     builds, adapters = [], {}
-    sources = [(_built_in(module), candidates) for module in _PROJECTS]
+    sources = [(_built_in(module), candidates) for module in FRAMEWORK_PROJECTS]
     sources += [(adapter, list(packages)) for adapter in _plugged_in(troubles)]
     for adapter, among in sources:
         if installed := adapter.installed(among):
@@ -78,7 +61,9 @@ def _built_in(module: str) -> Adapter:
         build: Build = adapter.read(installed, context)
         return build
 
-    return Adapter(tuple(_PROJECTS[module].split()), read, child_script(f"compute_{module}"))
+    return Adapter(
+        tuple(FRAMEWORK_PROJECTS[module].split()), read, child_script(f"compute_{module}")
+    )
 
 
 def _plugged_in(troubles: list[str]) -> Iterator[Adapter]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from envdoctor.base.process import Children
 from envdoctor.base.text import dotted, version_numbers
 from envdoctor.facts.packages.installed import Packages
+from envdoctor.knowledge.frameworks import is_among
 from envdoctor.model.distribution import Distribution
 
 Version = tuple[int, ...]
@@ -129,9 +130,3 @@ class Adapter(NamedTuple):
 
     def installed(self, packages: Iterable[Distribution]) -> tuple[Distribution, ...]:
         return tuple(package for package in packages if is_among(package.name, self.projects))
-
-
-def is_among(project: str, projects: tuple[str, ...]) -> bool:
-    return project in projects or any(
-        pattern[-1] == "*" and project.startswith(pattern[:-1]) for pattern in projects
-    )

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envdoctor.base.files import text_or_empty
+from envdoctor.facts.imports.impact import Impact
 from envdoctor.facts.imports.importer import Importer, Trial
 from envdoctor.facts.native.binaries import TEST_FOLDERS, Binary, front_of, module_name
 from envdoctor.facts.native.survey import WRONG_BUILD, Obstacle, Suspect, is_of_the_driver
-from envdoctor.facts.packages.graph import Impact
 from envdoctor.facts.source.parsing import parse_exactly
 from envdoctor.model.distribution import Distribution
 

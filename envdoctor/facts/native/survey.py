@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 
 from envdoctor.base.files import load_table
 from envdoctor.base.text import canonical_name
-from envdoctor.facts.frameworks.installed import is_framework
 from envdoctor.facts.native.binaries import Binaries, Binary, Compiled, front_of, wheel_tags
 from envdoctor.facts.native.elf import Elf, NotElf
 from envdoctor.facts.native.loader import Copy, Loader
 from envdoctor.facts.native.symbols import lost_symbol, unresolved_symbol
+from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.model.distribution import Distribution
 
 Kind = Literal["missing", "version", "symbol", "unresolved", "damaged", "python", "machine", "libc"]

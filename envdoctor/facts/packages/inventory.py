@@ -9,7 +9,8 @@ from envdoctor.base.specs import Spec, satisfies
 from envdoctor.base.text import canonical_name, dotted
 from envdoctor.facts.packages.conda import CondaRecords
 from envdoctor.facts.packages.installed import Packages
-from envdoctor.facts.python.interpreter import Interpreter
+from envdoctor.facts.python.interpreter import Interpreter, Startup
+from envdoctor.facts.python.site import Site
 from envdoctor.knowledge.project_names import twins_of
 from envdoctor.model.declarations import probe
 from envdoctor.model.distribution import Distribution
@@ -25,14 +26,13 @@ def eggs_among(entries: Iterable[Path]) -> Iterator[tuple[Path, str, str]]:
 
 
 class Inventory:
-    def __init__(self, packages: Packages, interpreter: Interpreter) -> None:
-        self.packages = packages
-        self.prefix = interpreter.prefix
-        self.markers = interpreter.markers
-        self._interpreter = interpreter
-        self._versions = {name: version for _, name, version in eggs_among(interpreter.path)}
+    def __init__(self, packages: Packages, site: Site, interpreter: Interpreter | None) -> None:
+        self.packages, self.prefix, self._interpreter = packages, site.prefix, interpreter
+        self.markers = interpreter.markers if interpreter else {}
+        eggs = eggs_among(interpreter.path if interpreter else ())
+        self._versions = {name: version for _, name, version in eggs}
         self._versions |= {package.name: package.version for package in packages}
-        self._versions["python"] = dotted(interpreter.version)
+        self._versions["python"] = dotted(interpreter.version) if interpreter else ""
         self._conda = CondaRecords(self.prefix)
         self._conda_versions = {package.name: package.version for package in self._conda.packages}
 
@@ -55,6 +55,8 @@ class Inventory:
 
     def _is_standard(self, module: str) -> bool:
         """Old packages still ask for `typing` or `dataclasses`, and a backport would do harm."""
+        if self._interpreter is None:
+            return False
         files = (f"{self._interpreter.stdlib}/{module}{end}" for end in (".py", "/__init__.py"))
         return module in self._interpreter.builtin_modules or any(map(os.path.isfile, files))
 
@@ -87,5 +89,5 @@ class Inventory:
 
 
 @probe
-def take_inventory(packages: Packages, interpreter: Interpreter) -> Inventory:
-    return Inventory(packages, interpreter)
+def take_inventory(packages: Packages, site: Site, startup: Startup) -> Inventory:
+    return Inventory(packages, site, startup.interpreter)

@@ -91,7 +91,7 @@ def test_missing_requirements_share_one_command_that_keeps_the_framework(shell):
     assert severities(shell) == {} and version_of(shell, "torch") == "2.0"
 
 
-def test_what_one_package_lacks_comes_with_one_command(shell):
+def test_what_the_packages_lack_comes_with_one_command(shell):
     venv = shell.venv(pip=True)
     install_wheel(shell, venv, "app", requires=["kit[blas]==1.0", "lib>=2", "sklearn", "tool"])
     install_wheel(shell, venv, "other", requires=["lib<3", "own"])
@@ -103,9 +103,10 @@ def test_what_one_package_lacks_comes_with_one_command(shell):
 
     faults = {each.key.partition(":")[2]: each for each in shell.check(only=CHECK).faults}
     assert faults["kit"].command == faults["lib"].command == faults["tool"].command
+    assert faults["own"].command == faults["kit"].command
     assert faults["sklearn"].command is None
     shell.cure(faults["kit"])
-    assert set(severities(shell)) == {"own", "sklearn"}
+    assert set(severities(shell)) == {"sklearn"}
     assert (version_of(shell, "lib"), version_of(shell, "blas")) == ("2.0", "1.0")
 
 

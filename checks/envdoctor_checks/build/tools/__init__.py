@@ -4,6 +4,7 @@ from typing import NamedTuple
 from envdoctor import (
     Finding,
     Fix,
+    Install,
     Interpreter,
     Recorded,
     Result,
@@ -17,6 +18,7 @@ from envdoctor import (
     note,
     shell,
     warning,
+    wish,
 )
 from envdoctor_checks.build.tools.build_tools import BuildTools, MissingTool, MissingTools, absence
 from envdoctor_checks.build.tools.system_packages import SYSTEM_PACKAGES
@@ -62,7 +64,7 @@ def tools_are_there(
     for obstacle in obstacles.found if obstacles else ():
         blocking.setdefault(obstacle.tool, []).append(obstacle)
     fixes = {tool: provider.fix(tool, list(blocking)) for tool in blocking}
-    cure = _whole_cure(list(fixes.values()), obstacles.installs) if obstacles else None
+    cure = _whole_cure(list(fixes.values()), obstacles.found) if obstacles else None
     for tool, found in blocking.items():
         finding, fix = _blocked(found, settings, tools), fixes[tool]
         if cure:
@@ -98,14 +100,14 @@ def _blocked(found: list[MissingTool], settings: Settings, tools: BuildTools) ->
     return report(message, subject=first.tool, evidence=evidence, fixes=fixes)
 
 
-def _whole_cure(tools: list[Fix], installs: tuple[Fix, ...]) -> Fix | None:
-    """The tools and then the builds, so a missing requirement needs no finding of its own."""
-    steps = list(dict.fromkeys([*tools, *installs]))
-    if not installs or any(not fix.command or fix.replaces_framework for fix in steps):
+def _whole_cure(tools: list[Fix], blocked: tuple[MissingTool, ...]) -> Fix | None:
+    """Returns the tools and then the builds, so that the requirements need no finding."""
+    if not tools or not all(fix.command for fix in tools):
         return None
-    first, *rest = (fix.description for fix in steps)
-    description = ", then ".join([first, *(text[0].lower() + text[1:] for text in rest)])
-    return Fix(description, shell.chain(*(fix.command or "" for fix in steps)))
+    names = list(dict.fromkeys(missing.requirement.spec.name for missing in blocked))
+    first, *rest = dict.fromkeys(fix.description for fix in tools)
+    steps = [first, *(text[0].lower() + text[1:] for text in rest), f"install {listed(names, 3)}"]
+    return wish(", then ".join(steps), *dict.fromkeys(tools), *map(Install, names))
 
 
 class _Provider(NamedTuple):

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from envdoctor import (
     Children,
-    Fix,
-    Installer,
     Interpreter,
     NotApplicable,
     Settings,
@@ -39,8 +37,6 @@ class MissingTool(NamedTuple):
 
 class MissingTools(NamedTuple):
     found: tuple[MissingTool, ...]
-    installs: tuple[Fix, ...] = ()
-    """What installs the obstructed projects, once the tools are there."""
 
 
 @probe
@@ -73,17 +69,13 @@ def find_obstacles(
     children: Children,
     project: Project,
     inventory: Inventory,
-    installer: Installer,
 ) -> MissingTools:
     if all(first.severity == "note" for first, *_ in requirements.unmet().values()):
         return MissingTools(())
-    from envdoctor.fixes.requirements import Fixer
     from envdoctor_checks.build.tools.source_builds import obstacles_to
 
     found = obstacles_to(settings, project, requirements, inventory, interpreter, tools, children)
-    fixer = Fixer(settings, project, requirements, inventory, installer)
-    names = dict.fromkeys(missing.requirement.spec.name for missing in found)
-    return MissingTools(found, tuple(fix for name in names for fix in fixer.fixes(name)[:1]))
+    return MissingTools(found)
 
 
 def absence(tool: str, tools: BuildTools) -> str:

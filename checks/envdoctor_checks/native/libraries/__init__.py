@@ -14,9 +14,9 @@ from envdoctor import (
     listed,
     probe,
 )
+from envdoctor.facts.imports.impact import Impact
 from envdoctor.facts.native.binaries import Binaries
 from envdoctor.facts.native.survey import Survey, Suspect
-from envdoctor.facts.packages.graph import Impact
 from envdoctor.native import Importer, Loader
 from envdoctor.source import Source
 

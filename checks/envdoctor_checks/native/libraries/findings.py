@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from envdoctor import Finding, dotted, error, listed, version_numbers
+from envdoctor.facts.imports.impact import titled
 from envdoctor.facts.imports.loader_errors import Failure
 from envdoctor.facts.native.survey import OF_FRAMEWORKS, WRONG_BUILD, is_of_the_driver
-from envdoctor.facts.packages.graph import titled
 from envdoctor_checks.native.libraries.fixes import Cures
 
 

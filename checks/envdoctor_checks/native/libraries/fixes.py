@@ -16,10 +16,10 @@ from envdoctor import (
     text_or_empty,
     version_numbers,
 )
+from envdoctor.facts.imports.impact import Impact
 from envdoctor.facts.imports.loader_errors import Failure
 from envdoctor.facts.native.binaries import wheel_tags
 from envdoctor.facts.native.survey import Obstacle
-from envdoctor.facts.packages.graph import Impact
 from envdoctor.native import Importer, Loader
 from envdoctor_checks.native.libraries.system_packages import (
     dpkg_has,

@@ -16,9 +16,9 @@ from envdoctor import (
     probe,
 )
 from envdoctor.facts.imports import binary_suspicions, source_suspicions
+from envdoctor.facts.imports.impact import Impact
 from envdoctor.facts.imports.suspicion import Suspicion
 from envdoctor.facts.native.binaries import Binaries
-from envdoctor.facts.packages.graph import Impact
 from envdoctor.frameworks import Frameworks
 from envdoctor.native import Importer
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from envdoctor import Distribution, Finding, Fix, dotted, warning
+from envdoctor.facts.imports.impact import Impact, titled
 from envdoctor.facts.imports.suspicion import Suspicion, knowledge
-from envdoctor.facts.packages.graph import Impact, titled
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.native import Importer, Trial
 from envdoctor_checks.packages.compatibility import fixes

@@ -4,8 +4,8 @@ from typing import Any
 
 from envdoctor import Distribution, Fix, dotted, listed, version_numbers
 from envdoctor.facts.imports.binary_suspicions import companion_release
+from envdoctor.facts.imports.impact import Impact, torch_index
 from envdoctor.facts.imports.suspicion import Suspicion, knowledge
-from envdoctor.facts.packages.graph import Impact, torch_index
 from envdoctor.frameworks import Build, is_framework
 from envdoctor.project import parse_spec
 

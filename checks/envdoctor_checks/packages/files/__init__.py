@@ -17,8 +17,8 @@ from envdoctor import (
     count,
     probe,
 )
+from envdoctor.facts.imports.impact import Impact
 from envdoctor.facts.native.binaries import trusted_records
-from envdoctor.facts.packages.graph import Impact
 from envdoctor.facts.packages.overlaps import Overlap, find_overlaps
 from envdoctor.native import Importer
 

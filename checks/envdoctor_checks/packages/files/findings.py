@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor import Distribution, Finding, count, listed, names_in, note, warning
+from envdoctor.facts.imports.impact import Impact, titled
 from envdoctor.facts.native.binaries import trusted_records
 from envdoctor.facts.packages.damaged_files import INSTALLERS, DamagedFile, assess
-from envdoctor.facts.packages.graph import Impact, titled
 from envdoctor.facts.packages.overlaps import Overlap
 from envdoctor.frameworks import is_framework
 from envdoctor.native import Importer, NotElf, Trial, read_elf

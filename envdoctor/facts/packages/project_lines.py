@@ -1,0 +1,96 @@
+"""How much each of the project's requirements matters. One of several ways to install is enough."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from envdoctor.base.specs import marker_holds
+from envdoctor.facts.packages.graph import DependencyGraph
+from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.project.model import Project, ProjectRequirement
+from envdoctor.knowledge.project_names import conda_kind
+from envdoctor.model.findings import Severity
+
+_Met = dict[ProjectRequirement, bool]
+
+
+def weigh_lines(
+    project: Project, inventory: Inventory, graph: DependencyGraph
+) -> list[tuple[ProjectRequirement, Severity, bool]]:
+    """Returns each line that applies to the target, its severity, and whether it is met."""
+    met = dict(_applicable(project, inventory))
+    alternatives: dict[Path, _Met] = {}
+    for line in met:
+        if line.role == "alternative" and line.name != "python":
+            alternatives.setdefault(line.root, {})[line] = met[line]
+    main_files = {line.file for line in met if line.role == "main" and line.name != "python"}
+    chosen = _chosen(project, inventory, alternatives, main_files)
+    # requirements-gpu.txt, if it is met, overrules what requirements.txt says of torch.
+    overruled = {
+        line.name
+        for lines in alternatives.values()
+        if all(lines.values())
+        for line in lines
+        if line.spec.specifier or line.conda_name
+    }
+    main = {line for line in met if line.role == "main" or line.root == chosen}
+    asked = {line.name for line in main if not line.constraint}
+    pulled_in = graph.with_dependencies(asked)
+
+    def severity_of(line: ProjectRequirement) -> Severity:
+        if line not in main or (not met[line] and line.name in overruled):
+            return "note"
+        if line.constraint and line.name not in asked:
+            return "warning" if met[line] or line.name in pulled_in else "note"
+        return _conda_severity(line, inventory) if line.conda_name and not met[line] else "error"
+
+    # A file that several others include is read once for each.
+    distinct: dict[tuple[object, ...], tuple[ProjectRequirement, Severity, bool]] = {}
+    for line in met:
+        place, severity = (line.file, line.line, line.spec), severity_of(line)
+        if place not in distinct or distinct[place][1] == "note" != severity:
+            distinct[place] = line, severity, met[line]
+    return list(distinct.values())
+
+
+def _applicable(
+    project: Project, inventory: Inventory
+) -> Iterator[tuple[ProjectRequirement, bool]]:
+    for line in project.requirements:
+        if line.conda_name and not inventory.is_conda and conda_kind(line.conda_name) == "other":
+            continue
+        if marker_holds(line.spec.marker, inventory.markers):
+            idle = line.constraint and inventory.version(line.name) is None
+            yield line, idle or inventory.meets(line.spec, line.conda_name)
+
+
+def _chosen(
+    project: Project, inventory: Inventory, alternatives: dict[Path, _Met], main_files: set[Path]
+) -> Path | None:
+    """Returns the alternative that this environment was evidently made from, if it needs one."""
+    if inventory.is_conda and len(project.conda_files) == 1:
+        conda = project.conda_files[0]
+        lines = alternatives.get(conda.file, {})
+        includes_main = any(line.file in main_files for line in lines)
+        if lines and (includes_main or conda.name == inventory.prefix.name):
+            return conda.file
+    if main_files:
+        return None
+
+    def distance(root: Path) -> tuple[int, bool]:
+        unmet = sum(not is_met for is_met in alternatives[root].values())
+        return unmet, (root.suffix.lower() == ".txt") == inventory.is_conda
+
+    return min(alternatives, key=distance, default=None)
+
+
+def _conda_severity(line: ProjectRequirement, inventory: Inventory) -> Severity:
+    if line.name == "python":
+        return "warning"
+    kind = conda_kind(line.conda_name)
+    if kind == "python" or (kind == "unknown" and line.name in inventory.packages):
+        return "error"
+    if not inventory.is_conda:
+        return "note"
+    missing = inventory.version(line.name, line.conda_name) is None
+    # An exported file pins every C library that its author happened to have.
+    return ("error" if kind == "unknown" else "warning") if missing else "note"

@@ -1,0 +1,287 @@
+"""Makes the installer's calls for packages, keeping the frameworks and the project's pins."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from envdoctor.base import shell
+from envdoctor.base.specs import Spec, can_be_met, parse_spec, project_of, satisfies
+from envdoctor.base.text import listed
+from envdoctor.facts.packages.graph import DependencyGraph
+from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.requirements import Requirement, Requirements
+from envdoctor.facts.project.model import Project
+from envdoctor.facts.python.site import Site
+from envdoctor.fixes.installer import Installer
+from envdoctor.fixes.package_sources import PackageSources, is_public_url
+from envdoctor.fixes.resolver import Resolution, Resolver, joined_specifier
+from envdoctor.knowledge.frameworks import is_framework
+from envdoctor.model.declarations import probe
+from envdoctor.model.findings import Fix
+from envdoctor.model.settings import Settings
+from envdoctor.model.wishes import CondaInstall, Install, Reinstall, Uninstall
+
+_MOST_PINS_NAMED = 8
+
+
+class NoCommand(Exception):
+    """No command can grant the wish. The message says what the user must do."""
+
+
+class Calls(NamedTuple):
+    """What grants a run of like wishes."""
+
+    parts: tuple[tuple[str, ...] | Fix, ...]
+    """pip's calls, and finished fixes such as conda's."""
+    description: str = ""
+    """For a check that gave none."""
+    replaced: tuple[str, ...] = ()
+    """The installed frameworks that it changes."""
+    against: tuple[str, ...] = ()
+    """Whose requirements it does not meet."""
+    makes_a_venv: bool = False
+    """Where the system manages the Python, it can go into a new venv."""
+
+
+class Installs:
+    def __init__(
+        self,
+        settings: Settings,
+        installer: Installer,
+        inventory: Inventory,
+        resolver: Resolver,
+        sources: PackageSources,
+    ) -> None:
+        self.installer, self._folder = installer, settings.working_folder
+        self._inventory, self._resolver, self._sources = inventory, resolver, sources
+
+    def install(self, wishes: Sequence[Install], leaving: Collection[str], exact: bool) -> Calls:
+        """The wishes differ only in their requirement. `leaving` are uninstalled by the same fix.
+
+        `exact` wishes were chosen as a set, such as a framework's build, so only they are moved.
+        """
+        first, written = wishes[0], _specs_of(wishes)
+        changing = {*leaving, *(spec.name for spec in written)}
+        resolutions = [self._resolver.resolve(spec, changing) for spec in written]
+        conflicts = [conflict for resolution in resolutions for conflict in resolution.conflicts]
+        if not exact:
+            self._refuse_broken_pins(written, resolutions)
+        if exact or first != Install(first.requirement):
+            pins = [conflict.who(self._folder) for conflict in conflicts if conflict.line]
+            return self._as_written(wishes, changing)._replace(against=tuple(pins))
+        movers = {mover.name: mover for found in resolutions for mover in found.movers}
+        for resolution in resolutions:
+            for mover in resolution.movers:
+                if advice := self._resolver.why_fixed(mover, resolution.wanted.name):
+                    raise NoCommand(advice)
+        wanted = [resolution.wanted for resolution in resolutions]
+        specs = [spec for spec in wanted if spec.name != "python"]
+        specs += map(self._resolver.another_version, movers.values())
+        by_conda = [spec for spec in specs if self._conda_name(spec)]
+        if movers and len(by_conda) < len(specs):  # one installer must see the whole conflict
+            by_conda = []
+        by_pip = [spec for spec in specs if spec not in by_conda]
+        calls = self._with_pip(by_pip, changing | movers.keys()) if by_pip else Calls(())
+        if by_conda:
+            calls = calls._replace(parts=(self._with_conda(by_conda), *calls.parts))
+        description = f"Install {listed(list(map(str, wanted)), 3)}"
+        titles = tuple(mover.title for mover in movers.values())
+        if movers:
+            description = f"Find a release of {listed(titles, 3)} that fits {wanted[0]}"
+        replaced = (*calls.replaced, *self._replaced(s.name for s in specs if self._changes(s)))
+        return calls._replace(description=description, replaced=replaced, against=titles)
+
+    def source_of(self, wish: Install) -> object:
+        """Returns a value that is equal for wishes that can share a command."""
+        spec = _specs_of([wish])[0]
+        return bool(self._conda_name(spec)), self._sources.root_with_options(spec)
+
+    def reinstall(self, wishes: Sequence[Reinstall]) -> Calls:
+        by_options: dict[tuple[str, ...], list[str]] = {}
+        others: list[Fix] = []
+        for wish in wishes:
+            package = wish.distribution
+            owner = self.installer.conda and self._inventory.conda_owner(package)
+            if package.installer == "hand":
+                others.append(Fix(f": no installer has a record of {package.record}"))
+            elif not wish.record_is_damaged and (
+                owner or package.installer in ("conda", "system") or package.name == "pip"
+            ):
+                renamed = package._replace(name=owner, installer="conda") if owner else package
+                others.append(self.installer.reinstall("", renamed))
+            elif source := self._sources.of_installed(wish):
+                # With --force-reinstall, pip would first uninstall by the damaged record.
+                force = "--ignore-installed" if wish.record_is_damaged else "--force-reinstall"
+                cache = ["--no-cache-dir"] if wish.rebuild else []
+                options = (force, "--no-deps", *cache, *source[0])
+                by_options.setdefault(options, []).extend(source[1])
+            else:
+                others.append(Fix(f", the way it was installed in {package.location}"))
+        calls = (("install", *options, *names) for options, names in by_options.items())
+        packages = [wish.distribution for wish in wishes]
+        description = f"Reinstall {listed([package.title for package in packages], 3)}"
+        replaced = tuple(f"{p.title} {p.version}" for p in packages if is_framework(p.name))
+        return Calls((*others, *calls), description, replaced)
+
+    def uninstall(self, wishes: Sequence[Uninstall]) -> Calls:
+        names = [wish.name for wish in wishes]
+        return Calls((("uninstall", *names),), f"Remove {listed(names, 3)}", self._replaced(names))
+
+    def conda_install(self, wishes: Sequence[CondaInstall]) -> Calls:
+        """The wishes differ only in their spec."""
+        first, specs = wishes[0], [wish.spec for wish in wishes]
+        arguments = ["-c", first.channel] if first.channel else []
+        if first.force:  # which would reinstall the pins too
+            arguments += ["--force-reinstall", *specs]
+        else:
+            arguments += [*specs, *([] if first.prefix else self._conda_pins(set()))]
+        installer = self.installer._replace(prefix=first.prefix or self.installer.prefix)
+        return Calls((installer.conda_install("", *arguments),), f"Install {listed(specs, 3)}")
+
+    def _refuse_broken_pins(self, specs: list[Spec], resolutions: list[Resolution]) -> None:
+        for spec, resolution in zip(specs, resolutions, strict=True):
+            for pin in (conflict for conflict in resolution.conflicts if conflict.line):
+                if can_be_met(spec.specifier, pin.spec.specifier):
+                    raise NoCommand(
+                        f"Change the project's files: no version of {spec.name} meets them all"
+                    )
+                raise NoCommand(f"Install {spec}, once the pin is changed: {self._describe(pin)}")
+
+    def _as_written(self, wishes: Sequence[Install], changing: set[str]) -> Calls:
+        first, specs = wishes[0], _specs_of(wishes)
+        names = [spec.name for spec in specs]
+        options = ["--force-reinstall", "--no-cache-dir"] if first.force else []
+        if not first.dependencies:
+            options.append("--no-deps")
+        if first.from_source:
+            options += ["--no-build-isolation", "--no-binary", ",".join(names)]
+        if index := first.index_url or self._sources.torch_index_for(names):
+            only = first.index_url or not first.dependencies
+            options += ["--index-url" if only else "--extra-index-url", index]
+        elif first.find_links:
+            options += ["--no-index", "--find-links", first.find_links]
+        else:
+            options += self._index_options(specs)
+        # Forced, the pins would be reinstalled too.
+        kept = self._pins(changing) if first.dependencies and not first.force else []
+        call = ("install", *options, *(wish.requirement for wish in wishes), *kept)
+        replaced = self._replaced(s.name for s in specs if first.force or self._changes(s))
+        return Calls((call,), f"Install {listed(names, 3)}", replaced, makes_a_venv=True)
+
+    def _with_pip(self, specs: list[Spec], changing: set[str]) -> Calls:
+        lines = {spec.name: self._sources.line_for(spec) for spec in specs}
+        root = self._sources.file_to_install(specs)
+        options, unmet = [], set()
+        if root:
+            options = ["-r", shell.short_path(root, self._folder)]
+            unmet = self._sources.unmet_in(root)
+            listed_so = {str(line.spec) for line in lines.values() if line and line.root == root}
+            specs = [spec for spec in specs if str(spec) not in listed_so]
+        else:
+            options = self._index_options(specs)
+        if index := self._sources.torch_index_for(lines.keys()):
+            options += ["--extra-index-url", index]
+        arguments = []
+        for spec in specs:
+            url = line.spec.url if (line := lines[spec.name]) and line.root != root else ""
+            if url and not is_public_url(url):
+                raise NoCommand(
+                    f"Install {spec.name} from its own source, with the project's installer"
+                )
+            arguments.append(f"{spec._replace(specifier='')} @ {url}" if url else str(spec))
+        arguments += self._pins(changing | unmet, root)
+        if root and self._sources.has_hashes(root):  # pip accepts nothing without one beside it
+            options, arguments = options[:2], []
+        call = ("install", *options, *arguments)
+        return Calls((call,), replaced=self._replaced(unmet), makes_a_venv=True)
+
+    def _index_options(self, specs: list[Spec]) -> list[str]:
+        options: list[str] = []
+        for root in dict.fromkeys(map(self._sources.root_with_options, specs)):
+            named = self._sources.index_options(root)
+            if named is None:
+                names = listed([spec.name for spec in specs])
+                raise NoCommand(f"Install {names} from the index that the project names")
+            options += named
+        return options
+
+    def _pins(self, changing: set[str], root: object = None) -> list[str]:
+        """Returns pip's arguments that keep all else in place. `root` is passed with `-r`."""
+        packages = self._inventory.packages
+        pins = [pin for pin in self._resolver.pins_to_keep(changing) if pin.line]
+        pins = [pin for pin in pins if pin.line and pin.line.root != root]
+        # Naming a pin would install it, so those of absent packages need their file.
+        absent = [pin for pin in pins if pin.spec.name not in packages]
+        unnamed = pins if len(pins) - len(absent) > _MOST_PINS_NAMED else absent
+        files = dict.fromkeys(pin.line.file for pin in unnamed if pin.line)
+        usable = [
+            file
+            for file in files
+            if not any(map(is_framework, changing.intersection(p.name for p in packages)))
+            and self._sources.serves_as_constraints(file, changing)
+        ]
+        kept = {spec.name: str(spec) for spec in self._resolver.caps_to_keep(changing)}
+        for pin in pins:
+            name = pin.spec.name
+            if pin.met and name in packages and pin.line and pin.line.file not in usable:
+                kept.setdefault(name, name + joined_specifier([pin.spec.specifier]))
+        for framework in self._resolver.frameworks_to_keep(changing):
+            kept[framework.name] = f"{framework.name}=={framework.version}"
+        paths = (shell.short_path(file, self._folder) for file in usable)
+        return [*kept.values(), *(word for path in paths for word in ("-c", path))]
+
+    def _with_conda(self, specs: list[Spec]) -> Fix:
+        channels = [word for name in self._sources.channels(specs) for word in ("-c", name)]
+        named = [f"{self._conda_name(spec)}{spec.specifier}" for spec in specs]
+        pins = self._conda_pins({spec.name for spec in specs})
+        return self.installer.conda_install("", *channels, *named, *pins)
+
+    def _conda_pins(self, changing: set[str]) -> list[str]:
+        kept = [pin.spec for pin in self._resolver.pins_to_keep(changing) if pin.met]
+        for framework in self._resolver.frameworks_to_keep(changing):
+            kept.append(Spec(framework.name, f"=={framework.version.partition('+')[0]}"))
+        installed = {spec.name: spec for spec in kept if spec.name in self._inventory.packages}
+        owned = ((self._conda_name(spec), spec) for spec in installed.values())
+        return [owner + joined_specifier([spec.specifier]) for owner, spec in owned if owner]
+
+    def _conda_name(self, spec: Spec) -> str | None:
+        return self._sources.conda_name(spec) if self.installer.conda else None
+
+    def _changes(self, spec: Spec) -> bool:
+        installed = self._inventory.packages.get(spec.name)
+        return not installed or not satisfies(installed.version, spec.specifier)
+
+    def _replaced(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(f"{f.title} {f.version}" for f in self._resolver.frameworks_among(names))
+
+    def _describe(self, requirement: Requirement) -> str:
+        return requirement.describe(self._folder)
+
+
+@probe
+def prepare_installs(
+    settings: Settings,
+    installer: Installer,
+    project: Project,
+    requirements: Requirements,
+    inventory: Inventory,
+    graph: DependencyGraph,
+    site: Site,
+) -> Installs:
+    resolver = Resolver(requirements, inventory, graph)
+    sources = PackageSources(project, requirements, inventory, graph, site)
+    return Installs(settings, installer, inventory, resolver, sources)
+
+
+def _specs_of(wishes: Sequence[Install]) -> list[Spec]:
+    """Returns one for each project that is named."""
+    specs: dict[str, Spec] = {}
+    for wish in wishes:
+        spec = parse_spec(wish.requirement)
+        if spec is None or spec.url:
+            raise NoCommand(f"Install {project_of(wish.requirement)} as {wish.requirement!r} says")
+        known = specs.setdefault(spec.name, spec)
+        if not can_be_met(known.specifier, spec.specifier):
+            raise NoCommand(f"Choose between {known} and {spec}")
+        both = joined_specifier([known.specifier, spec.specifier])
+        specs[spec.name] = Spec(spec.name, both, tuple(sorted({*known.extras, *spec.extras})))
+    return list(specs.values())
