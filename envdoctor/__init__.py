@@ -74,6 +74,7 @@ if TYPE_CHECKING:
     from envdoctor.model.report import CheckResult as CheckResult
     from envdoctor.model.report import Report as Report
     from envdoctor.model.settings import Settings as Settings
+    from envdoctor.model.stages import Stage as Stage
     from envdoctor.model.wishes import CondaInstall as CondaInstall
     from envdoctor.model.wishes import Install as Install
     from envdoctor.model.wishes import Reinstall as Reinstall
@@ -94,6 +95,7 @@ _EXPORTS = {
     "model.wishes": "CondaInstall Install Reinstall RemoveEntry Uninstall Wish",
     "model.repairs": "MoveAside Remind Rename RunInstaller Step WriteFile",
     "model.report": "CheckResult Report",
+    "model.stages": "Stage",
     "model.settings": "Settings",
     "facts.packages.conda": "CondaRecords",
     "facts.packages.file_lists": "FileList FileLists ListedFile parse_rows",

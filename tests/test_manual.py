@@ -2,7 +2,7 @@
 
 import re
 
-from envdoctor.engine.catalogue import built_in_ids, load_built_in
+from envdoctor.engine.catalogue import built_in_ids, listing_order, load_built_in
 from tests.support.tools import PROJECT
 
 PAGE = PROJECT / "docs" / "checks.md"
@@ -18,7 +18,7 @@ statuses mean.
 
 def checks_page():
     sections = [OPENING]
-    for check in map(load_built_in, built_in_ids()):
+    for check in sorted(map(load_built_in, built_in_ids()), key=listing_order):
         used = "\n\n`healthcheck` runs it." if check.healthcheck else ""
         sections.append(f"## {check.id}\n\n{as_markdown(check.description)}{used}\n")
     return "\n".join(sections)

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 from envdoctor.base.secrets import redact
 from envdoctor.base.text import count, dotted, printable
+from envdoctor.engine.catalogue import listing_order
 from envdoctor.facts.python.interpreter import Startup
 from envdoctor.facts.python.target import Target
+from envdoctor.model.declarations import Check
 from envdoctor.model.findings import SEVERITIES, Finding, Glance, Recorded, Result, Summary
-from envdoctor.model.report import CheckResult, Report, Status, cure_order, listing_order
+from envdoctor.model.report import CheckResult, Report, Status
 from envdoctor.model.settings import Settings
 
 
 class CheckRun(NamedTuple):
-    id: str
+    check: Check
     results: list[Result]
     status: Status = "ok"
     reason: str = ""
@@ -24,14 +26,16 @@ class CheckRun(NamedTuple):
 def assemble(
     runs: list[CheckRun], settings: Settings, target: Target | None, startup: Startup | None
 ) -> Report:
-    runs = sorted(runs, key=lambda run: listing_order(run.id))
-    results = [(run.id, result) for run in runs for result in run.results]
-    found = [result._replace(check=id_) for id_, result in results if isinstance(result, Finding)]
+    runs = sorted(runs, key=lambda run: listing_order(run.check))
+    results = [(run.check, result) for run in runs for result in run.results]
+    found = [
+        result._replace(check=check.id, stage=result.stage or check.stage)
+        for check, result in results
+        if isinstance(result, Finding)
+    ]
     causes, owners = _without_symptoms(found)
     findings = [_as_requested(finding, settings) for finding in causes]
-    findings.sort(
-        key=lambda finding: (SEVERITIES.index(finding.severity), cure_order(finding.check))
-    )
+    findings.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.cure_order))
     facts: dict[str, dict[str, str]] = {}
     for _, result in results:
         if isinstance(result, Recorded):
@@ -41,7 +45,7 @@ def assemble(
     return Report(
         python=str(python) if python else None,
         version=dotted(interpreter.version) if interpreter else None,
-        checks=tuple(_result_of(run, findings, owners.get(run.id)) for run in runs),
+        checks=tuple(_result_of(run, findings, owners.get(run.check.id)) for run in runs),
         findings=tuple(findings),
         facts=facts,
         glances=tuple(result for _, result in results if isinstance(result, Glance)),
@@ -62,7 +66,7 @@ def _without_symptoms(findings: list[Finding]) -> tuple[list[Finding], dict[str,
             explainers.setdefault(effect, []).append(index)
     kept = dict(enumerate(findings))
     owners = {}
-    for index in sorted(kept, key=lambda index: -cure_order(findings[index].check)):
+    for index in sorted(kept, key=lambda index: -findings[index].cure_order):
         symptom = kept[index]
         # `missing:*` explains every `missing:NAME`.
         effects = [
@@ -88,16 +92,18 @@ def _as_requested(finding: Finding, settings: Settings) -> Finding:
 
 
 def _result_of(run: CheckRun, findings: list[Finding], owner: str | None) -> CheckResult:
-    own = [finding for finding in findings if finding.check == run.id]
+    own = [finding for finding in findings if finding.check == run.check.id]
     faults = [finding for finding in own if finding.severity != "note"]
     if faults:
         more = f" (and {count(len(faults) - 1, 'more finding')})" if len(faults) > 1 else ""
         status: Status = "error" if faults[0].severity == "error" else "warning"
-        return CheckResult(run.id, status, faults[0].message + more)
+        return CheckResult(run.check.id, status, faults[0].message + more)
     if run.status != "ok":
-        return CheckResult(run.id, run.status, redact(run.reason))
+        return CheckResult(run.check.id, run.status, redact(run.reason))
     if owner:
-        return CheckResult(run.id, "skipped", f"what it found is caused by the {owner} finding")
+        return CheckResult(
+            run.check.id, "skipped", f"what it found is caused by the {owner} finding"
+        )
     summaries = [result.text for result in run.results if isinstance(result, Summary)]
     fallback = own[0].message if own else "nothing wrong"
-    return CheckResult(run.id, "ok", summaries[-1] if summaries else fallback)
+    return CheckResult(run.check.id, "ok", summaries[-1] if summaries else fallback)

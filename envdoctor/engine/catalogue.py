@@ -12,7 +12,7 @@ from envdoctor.base.files import names_in
 from envdoctor.base.tasks import Task, describe_crash
 from envdoctor.model.declarations import Check
 from envdoctor.model.findings import Result
-from envdoctor.model.report import listing_order
+from envdoctor.model.report import area_of
 from envdoctor.model.settings import is_under
 
 BUILT_IN_PACKAGE = "envdoctor_checks"
@@ -31,7 +31,16 @@ def built_in_ids() -> list[str]:
         for file in names_in(os.path.join(root, area))
         if file[0].isalpha() and file.removesuffix(".py").isidentifier()
     ]
-    return sorted(ids, key=listing_order)
+    return sorted(ids, key=_area_order)
+
+
+def listing_order(check: Check) -> tuple[int, int, str]:
+    return _area_order(check.id)[0], check.stage, check.id
+
+
+def _area_order(check_id: str) -> tuple[int, str]:
+    areas, area = importlib.import_module(BUILT_IN_PACKAGE).AREAS, area_of(check_id)
+    return areas.index(area) if area in areas else len(areas), check_id
 
 
 def load_built_in(check_id: str) -> Check:
@@ -65,7 +74,7 @@ def load_plugins(deadline: float) -> list[Check]:
 def all_checks() -> list[Check]:
     plugins = load_plugins(time.monotonic() + 2 * _PLUGIN_LOAD_SECONDS)
     checks = [*map(load_built_in, built_in_ids()), *plugins]
-    return sorted(checks, key=lambda check: listing_order(check.id))
+    return sorted(checks, key=listing_order)
 
 
 def require_known(prefixes: Iterable[str], ids: list[str]) -> None:

@@ -32,12 +32,12 @@ def run_checks(
     # Children end a little early, so that their checks can still say what did not answer.
     children = Children(deadline - min(0.5, settings.timeout / 5), settings.variables)
     facts = Facts(settings, children)
-    running: dict[str, tuple[Task[None], list[Result]]] = {}
+    running: dict[Check, tuple[Task[None], list[Result]]] = {}
 
     def start(check: Check) -> None:
         if check.healthcheck or not settings.job_stoppers_only:
             results: list[Result] = []
-            running[check.id] = Task(lambda: _collect(check, facts, results)), results
+            running[check] = Task(lambda: _collect(check, facts, results)), results
 
     try:
         facts.start(Startup)
@@ -49,9 +49,9 @@ def run_checks(
         for check in plugins:
             if settings.selects(check.id):
                 start(check)
-        _wait({check_id: task for check_id, (task, _) in running.items()}, deadline, progress)
+        _wait({check.id: task for check, (task, _) in running.items()}, deadline, progress)
         facts.wait_until(Startup, deadline)
-        runs = [_conclude(check_id, *run, settings) for check_id, run in running.items()]
+        runs = [_conclude(check, *run, settings) for check, run in running.items()]
     finally:
         children.end_all()
     report = assemble(runs, settings, facts.peek(Target), facts.peek(Startup))
@@ -73,9 +73,9 @@ def _wait(tasks: dict[str, Task[None]], deadline: float, progress: Progress | No
 
 
 def _conclude(
-    check_id: str, task: Task[None], results: list[Result], settings: Settings
+    check: Check, task: Task[None], results: list[Result], settings: Settings
 ) -> CheckRun:
-    run = CheckRun(check_id, list(results))
+    run = CheckRun(check, list(results))
     if not task.done:
         return run._replace(status="unknown", reason=f"no answer within {settings.timeout:g} s")
     if isinstance(task.failure, NotApplicable):

@@ -8,12 +8,6 @@ from envdoctor.facts.python.target import environment_of, find_program
 from envdoctor.jobs.launch import Launch
 from envdoctor.model.settings import Settings
 
-# What is left is about the machine, whichever Python the job turns out to use.
-_ABOUT_ONE_PYTHON = (
-    *("python", "packages", "native", "build", "host.certificates", "gpu.build", "gpu.cuda"),
-    *("gpu.cudnn", "gpu.arch", "gpu.toolkit", "gpu.compute"),
-)
-
 
 def settings_for(launch: Launch, options: Options) -> Settings:
     """The command's interpreter beats the project's setting, and `--python` beats both."""
@@ -31,13 +25,12 @@ def settings_for(launch: Launch, options: Options) -> Settings:
     if python and not options.python and defaults == {python}:
         # The default target also notices an activated environment that PATH has fallen out of.
         settings = settings._replace(python=None)
-    skip = settings.skip
-    if launch.env_wrapper and not options.python:
-        skip += _ABOUT_ONE_PYTHON
-    elif launch.isolated:
-        skip += ("python.shadowing",)
     return settings._replace(
-        variables=launch.variables, module=launch.module, local_ranks=launch.local_ranks, skip=skip
+        variables=launch.variables,
+        module=launch.module,
+        local_ranks=launch.local_ranks,
+        env_wrapper=None if options.python else launch.env_wrapper,
+        isolated=launch.isolated,
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from envdoctor.model.findings import Result
+from envdoctor.model.stages import Stage
 
 ProbeFunction = TypeVar("ProbeFunction", bound=Callable[..., object])
 CheckFunction = Callable[..., Iterable[Result]]
@@ -18,6 +19,7 @@ class Check(NamedTuple):
     id: str
     function: CheckFunction
     healthcheck: bool
+    stage: Stage = Stage.LAST
 
     @property
     def description(self) -> str:
@@ -37,11 +39,16 @@ class FactParameter(NamedTuple):
     optional: bool
 
 
-def check(check_id: str, *, healthcheck: bool = False) -> Callable[[CheckFunction], Check]:
-    """Declares a check. With `healthcheck`, its errors make a container unhealthy."""
+def check(
+    check_id: str, *, stage: Stage = Stage.LAST, healthcheck: bool = False
+) -> Callable[[CheckFunction], Check]:
+    """Declares a check. `stage` places its commands among the others.
+
+    With `healthcheck`, its errors make a container unhealthy.
+    """
     if not isinstance(check_id, str) or not re.fullmatch(r"[\w-]+(\.[\w-]+)*", check_id):
         raise ValueError(f"a check's id looks like 'area.name', not {check_id!r}")
-    return lambda function: Check(check_id, function, healthcheck)
+    return lambda function: Check(check_id, function, healthcheck, Stage(stage))
 
 
 def probe(function: ProbeFunction) -> ProbeFunction:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 from envdoctor.model.repairs import Step
+from envdoctor.model.stages import Stage
 from envdoctor.model.wishes import RunCommand, Wish
 
 Severity = Literal["error", "warning", "note"]
@@ -55,10 +56,16 @@ class Finding(NamedTuple):
     """False for an error that `healthcheck` passes over: the job itself may have caused it."""
     check: str = ""
     """Filled in by the runner."""
+    stage: Stage | None = None
+    """When to cure it. The runner fills in its check's."""
 
     @property
     def key(self) -> str:
         return f"{self.check}:{self.subject}" if self.subject else self.check
+
+    @property
+    def cure_order(self) -> int:
+        return self.stage or Stage.LAST
 
 
 class Summary(NamedTuple):

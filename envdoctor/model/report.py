@@ -5,41 +5,14 @@ from typing import Any, Literal, NamedTuple
 
 from envdoctor import __version__
 from envdoctor.model.findings import Finding, Fix, Glance
-from envdoctor.model.settings import is_under
 
 SCHEMA = 1
 Status = Literal["error", "warning", "unknown", "ok", "skipped"]
 _FAULTS: tuple[Status, ...] = ("error", "warning", "unknown")
 
-# Each cure may need those before it: pip needs a Python that starts, no copy.py in its way,
-# disk space, certificates, ssl, sound metadata and build tools.
-_CURE_ORDER = (
-    *("python.interpreter", "python.shadowing", "python.encoding", "host", "python.stdlib"),
-    *("packages.metadata", "build", "gpu.driver", "gpu.health", "gpu.visibility", "gpu.build"),
-    *("gpu.cuda", "gpu.arch", "gpu.cudnn", "gpu", "packages.files", "packages.requirements"),
-    *("packages", "native", "python"),
-)
-_AREAS = ("python", "packages", "native", "build", "gpu", "host")
-
-
-def cure_order(check_id: str) -> int:
-    ranks = (rank for rank, prefix in enumerate(_CURE_ORDER) if is_under(check_id, prefix))
-    return next(ranks, len(_CURE_ORDER))
-
-
-def _turn_of(finding: Finding) -> int:
-    # Mending pip's launcher runs pip, so it waits for all that pip needs.
-    runs_pip = finding.key == "python.interpreter:pip"
-    return cure_order("packages.files" if runs_pip else finding.check)
-
 
 def area_of(check_id: str) -> str:
     return check_id.partition(".")[0]
-
-
-def listing_order(check_id: str) -> tuple[int, int, str]:
-    area = area_of(check_id)
-    return _AREAS.index(area) if area in _AREAS else len(_AREAS), cure_order(check_id), check_id
 
 
 class CheckResult(NamedTuple):
@@ -73,7 +46,7 @@ class Report(NamedTuple):
     def faults(self) -> list[Finding]:
         """The errors and warnings, in the order in which to cure them."""
         faults = (finding for finding in self.findings if finding.severity != "note")
-        return sorted(faults, key=_turn_of)
+        return sorted(faults, key=lambda finding: finding.cure_order)
 
     @property
     def commands(self) -> list[str]:

@@ -35,6 +35,12 @@ class Settings(NamedTuple):
     """The job may be running: nothing may start CUDA or write a file."""
     job_stoppers_only: bool = False
     """Leave out the checks and findings that `healthcheck` passes over."""
+    env_wrapper: str | None = None
+    """A command such as `conda run`, which chooses the Python: then no target is examined."""
+    isolated: bool = False
+    """Python is started with -I, so neither the script's folder nor PYTHONPATH is on its path."""
+    waits_for_gpus: bool = False
+    """`run --wait` will pick sound GPUs once they are free, so a shortage now is no fault."""
 
     def selects(self, check_id: str) -> bool:
         wanted = not self.only or any(is_under(check_id, prefix) for prefix in self.only)

@@ -5,6 +5,7 @@ from envdoctor import (
     Finding,
     NotApplicable,
     Result,
+    Stage,
     Summary,
     check,
     dotted,
@@ -19,7 +20,7 @@ from envdoctor.frameworks import Build, Version
 _AMPERE, _FIRST_CUDA_FOR_AMPERE = (8, 0), (11,)
 
 
-@check("gpu.arch", healthcheck=True)
+@check("gpu.arch", stage=Stage.KERNELS, healthcheck=True)
 def has_kernels(job: GpuWorkload, found: FrameworkLibraries | None) -> Iterator[Result]:
     """Has the framework kernels for this GPU?
 

@@ -9,6 +9,7 @@ from envdoctor import (
     NotApplicable,
     Recorded,
     Result,
+    Stage,
     Summary,
     check,
     dotted,
@@ -25,7 +26,7 @@ from envdoctor.gpu import DriverState
 _USUALLY_ON_THE_CPU = ("onnxruntime",)
 
 
-@check("gpu.build")
+@check("gpu.build", stage=Stage.FRAMEWORK_BUILD)
 def is_gpu_build(
     frameworks: Frameworks, installer: Installer, state: DriverState, job: GpuWorkload | None
 ) -> Iterator[Result]:

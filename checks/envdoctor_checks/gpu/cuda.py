@@ -9,6 +9,7 @@ from envdoctor import (
     Recorded,
     Result,
     Settings,
+    Stage,
     Summary,
     check,
     dotted,
@@ -26,7 +27,7 @@ from envdoctor_checks.gpu._effects import LIBCUDA
 _STUB_LIBRARY = 34  # cuda.h
 
 
-@check("gpu.cuda", healthcheck=True)
+@check("gpu.cuda", stage=Stage.CUDA, healthcheck=True)
 def cuda_runs(
     driver: Driver, settings: Settings, job: GpuWorkload | None, found: FrameworkLibraries | None
 ) -> Iterator[Result]:

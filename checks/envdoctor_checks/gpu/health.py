@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from envdoctor import Result, Settings, Summary, System, check, count
+from envdoctor import Result, Settings, Stage, Summary, System, check, count
 from envdoctor.gpu import DriverState, VisibleGpus
 from envdoctor_checks.gpu._effects import without_gpus
 
 
-@check("gpu.health", healthcheck=True)
+@check("gpu.health", stage=Stage.GPU_HARDWARE, healthcheck=True)
 def health(
     state: DriverState, visible: VisibleGpus | None, system: System, settings: Settings
 ) -> Iterator[Result]:

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from envdoctor import Recorded, Result, Settings, Summary, check, count, listed
+from envdoctor import Recorded, Result, Settings, Stage, Summary, check, count, listed
 from envdoctor.gpu import DriverState, VisibleGpus
 from envdoctor_checks.gpu._effects import without_gpus
 
 
-@check("gpu.visibility", healthcheck=True)
+@check("gpu.visibility", stage=Stage.GPU_SELECTION, healthcheck=True)
 def visibility(
     state: DriverState, visible: VisibleGpus | None, settings: Settings
 ) -> Iterator[Result]:

@@ -10,6 +10,7 @@ from envdoctor import (
     Recorded,
     Result,
     Settings,
+    Stage,
     Summary,
     check,
     note,
@@ -43,7 +44,7 @@ def measure_memory() -> Memory:
     return Memory(memory.total, memory.available)
 
 
-@check("host.memory")
+@check("host.memory", stage=Stage.MACHINE)
 def enough_memory(
     settings: Settings, memory: Memory, cgroup: Cgroup, packages: Packages | None
 ) -> Iterator[Result]:

@@ -11,6 +11,7 @@ from envdoctor import (
     Packages,
     Recorded,
     Result,
+    Stage,
     Summary,
     System,
     check,
@@ -58,7 +59,7 @@ def measure_shared_memory(system: System) -> SharedMemory:
     return SharedMemory(True, writable, total, free, os.path.ismount(_FOLDER), may_mount)
 
 
-@check("host.shm")
+@check("host.shm", stage=Stage.MACHINE)
 def shared_memory(shm: SharedMemory, system: System, packages: Packages | None) -> Iterator[Result]:
     """Is there room in /dev/shm, through which DataLoader workers pass their batches?
 

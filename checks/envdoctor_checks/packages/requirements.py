@@ -9,6 +9,7 @@ from envdoctor import (
     Recorded,
     Result,
     Settings,
+    Stage,
     Startup,
     Summary,
     Uninstall,
@@ -31,7 +32,7 @@ _MOST_NOTES = 5
 _MOST_EVIDENCE = 6
 
 
-@check("packages.requirements")
+@check("packages.requirements", stage=Stage.REQUIREMENTS)
 def requirements_are_met(
     settings: Settings,
     project: Project,

@@ -12,6 +12,7 @@ from envdoctor import (
     Recorded,
     Result,
     Settings,
+    Stage,
     Startup,
     Summary,
     System,
@@ -69,7 +70,7 @@ def _gives_utf8(variable: str, name: str, interpreter: Interpreter, children: Ch
     return seen.get("locale_name") == name and _codec(seen["locale"]) == "utf-8"
 
 
-@check("python.encoding", healthcheck=True)
+@check("python.encoding", stage=Stage.ENCODING, healthcheck=True)
 def text_is_utf8(
     settings: Settings,
     startup: Startup,

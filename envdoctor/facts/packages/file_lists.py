@@ -57,6 +57,31 @@ class FileList:
     def entries(self) -> tuple[ListedFile, ...]:
         return tuple(parse_rows(self.text.split("\n")))
 
+    def row(self, path: str) -> ListedFile | None:
+        """Returns the file with exactly this path."""
+        start = f"\n{self.text}".find(f"\n{path},")
+        return self._row_at(start) if start >= 0 else None
+
+    def has_folder(self, path: str) -> bool:
+        return f"\n{path}/" in f"\n{self.text}"
+
+    def ending_in(self, *endings: str) -> list[ListedFile]:
+        """Returns the files whose paths end so, without parsing the other rows."""
+        return self._rows_with("|".join(map(re.escape, endings)))
+
+    @functools.cached_property
+    def binaries(self) -> list[ListedFile]:
+        """The extension modules and shared libraries."""
+        return self._rows_with(r"\.(?:so[.\d]*|pyd|dll)")
+
+    def _rows_with(self, ending: str) -> list[ListedFile]:
+        found = re.finditer(f"(?:{ending}),.*", self.text)
+        return [self._row_at(self.text.rfind("\n", 0, end.start()) + 1) for end in found]
+
+    def _row_at(self, start: int) -> ListedFile:
+        end = self.text.find("\n", start)
+        return parse_rows([self.text[start : end if end >= 0 else None]])[0]
+
     @functools.cached_property
     def top_levels(self) -> frozenset[str]:
         """The names that it makes importable."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from envdoctor.base.errors import UsageError
+from envdoctor.base.errors import NotApplicable, UsageError
 from envdoctor.base.files import text_or_empty
 from envdoctor.model.declarations import probe
 from envdoctor.model.settings import Settings
@@ -38,6 +38,8 @@ class Target(NamedTuple):
 
 @probe
 def find_target(settings: Settings) -> Target:
+    if settings.env_wrapper:
+        raise NotApplicable(f"`{settings.env_wrapper}` chooses its own Python")
     variables = settings.variables
     on_path = find_program("python", variables) or find_program("python3", variables)
     activated_by = next(

@@ -9,6 +9,7 @@ from envdoctor import (
     Recorded,
     Result,
     Settings,
+    Stage,
     Summary,
     System,
     check,
@@ -31,7 +32,7 @@ _NEEDED_FOR = {
 }
 
 
-@check("build.tools")
+@check("build.tools", stage=Stage.BUILD_TOOLS)
 def tools_are_there(
     settings: Settings,
     tools: BuildTools,

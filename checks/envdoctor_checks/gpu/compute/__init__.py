@@ -8,6 +8,7 @@ from envdoctor import (
     NotApplicable,
     Result,
     Settings,
+    Stage,
     Summary,
     check,
     count,
@@ -59,7 +60,7 @@ def _uses_cuda(build: Build) -> bool:
     return build.accelerator == "cuda" and not (build.told_to_use_cpu or would_download)
 
 
-@check("gpu.compute")
+@check("gpu.compute", stage=Stage.GPU_WORK)
 def operations_run(computations: Computations, job: GpuWorkload | None) -> Iterator[Result]:
     """With `--deep`: do matmul, convolution and GRU/LSTM really run?
 

@@ -10,6 +10,7 @@ from envdoctor import (
     NotApplicable,
     Recorded,
     Result,
+    Stage,
     Summary,
     check,
     dotted,
@@ -44,7 +45,7 @@ def look_up_releases(frameworks: Frameworks) -> BadReleases:
     )
 
 
-@check("gpu.cudnn", healthcheck=True)
+@check("gpu.cudnn", stage=Stage.CUDNN, healthcheck=True)
 def cudnn_suits(
     bad: BadReleases,
     installer: Installer,

@@ -8,6 +8,7 @@ from envdoctor import (
     Recorded,
     Result,
     Settings,
+    Stage,
     Summary,
     System,
     check,
@@ -21,7 +22,7 @@ from envdoctor_checks.gpu.driver.cuda_start import CudaStart
 from envdoctor_checks.gpu.driver.hardware import Hardware
 
 
-@check("gpu.driver", healthcheck=True)
+@check("gpu.driver", stage=Stage.DRIVER, healthcheck=True)
 def driver(
     state: DriverState,
     visible: VisibleGpus | None,

@@ -1,12 +1,22 @@
 from collections.abc import Iterator
 
-from envdoctor import CannotTell, NotApplicable, Result, Settings, Summary, check, count, size
+from envdoctor import (
+    CannotTell,
+    NotApplicable,
+    Result,
+    Settings,
+    Stage,
+    Summary,
+    check,
+    count,
+    size,
+)
 from envdoctor.gpu import DriverState, VisibleGpus
 from envdoctor_checks.gpu._effects import without_gpus
 from envdoctor_checks.gpu.memory.holders import Holders
 
 
-@check("gpu.memory")
+@check("gpu.memory", stage=Stage.GPU_WORK)
 def memory(
     state: DriverState, visible: VisibleGpus | None, holders: Holders | None, settings: Settings
 ) -> Iterator[Result]:

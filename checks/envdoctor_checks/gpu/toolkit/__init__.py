@@ -9,6 +9,7 @@ from envdoctor import (
     Packages,
     Result,
     Settings,
+    Stage,
     Summary,
     System,
     check,
@@ -107,7 +108,7 @@ def _compiling_later(
     return users | ({f"the extension in {own.place}": False} if own else {})
 
 
-@check("gpu.toolkit")
+@check("gpu.toolkit", stage=Stage.GPU_WORK)
 def toolkit_suits(
     compilations: Compilations, visible: VisibleGpus | None, installer: Installer, system: System
 ) -> Iterator[Result]:

@@ -5,6 +5,7 @@ from envdoctor import (
     Fix,
     NotApplicable,
     Result,
+    Stage,
     Summary,
     System,
     check,
@@ -19,7 +20,7 @@ _SYSTEM_FOLDERS = ("/etc/ssl/certs", "/etc/pki/tls/certs")
 _PACKAGE = dict.fromkeys(("apt", "dnf", "zypper", "apk", "pacman"), "ca-certificates")
 
 
-@check("host.certificates")
+@check("host.certificates", stage=Stage.MACHINE)
 def certificates_are_there(bundles: CaBundles, system: System) -> Iterator[Result]:
     """Are there certificates with which to verify HTTPS downloads?
 

@@ -13,6 +13,7 @@ from envdoctor import (
     Recorded,
     Result,
     Settings,
+    Stage,
     Summary,
     check,
     count,
@@ -70,7 +71,7 @@ def _needing_avx(packages: Packages) -> Iterator[tuple[Distribution, str]]:
                 break
 
 
-@check("host.cpu", healthcheck=True)
+@check("host.cpu", stage=Stage.MACHINE, healthcheck=True)
 def processor_suits(
     settings: Settings, processor: Processor, cgroup: Cgroup, packages: Packages | None
 ) -> Iterator[Result]:

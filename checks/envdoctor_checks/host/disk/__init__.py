@@ -7,6 +7,7 @@ from envdoctor import (
     Fix,
     Result,
     Settings,
+    Stage,
     Summary,
     check,
     error,
@@ -22,7 +23,7 @@ _HUB_CACHES = ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS
 _OFFLINE = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
 
 
-@check("host.disk")
+@check("host.disk", stage=Stage.MACHINE)
 def folders_have_room(settings: Settings, folders: Folders) -> Iterator[Result]:
     """Can the job write to its temporary, working and model-cache folders?
 

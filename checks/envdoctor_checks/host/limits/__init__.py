@@ -13,6 +13,7 @@ from envdoctor import (
     Recorded,
     Result,
     Settings,
+    Stage,
     Summary,
     System,
     check,
@@ -74,7 +75,7 @@ def read_ulimits() -> Ulimits:
     )
 
 
-@check("host.limits")
+@check("host.limits", stage=Stage.MACHINE)
 def limits_leave_room(
     settings: Settings,
     system: System,

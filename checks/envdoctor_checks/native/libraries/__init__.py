@@ -7,6 +7,7 @@ from envdoctor import (
     Interpreter,
     Recorded,
     Result,
+    Stage,
     Summary,
     System,
     check,
@@ -73,7 +74,7 @@ def try_suspects(
     )
 
 
-@check("native.libraries", healthcheck=True)
+@check("native.libraries", stage=Stage.SHARED_LIBRARIES, healthcheck=True)
 def libraries_load(survey: LoaderSurvey, unloadable: Unloadable) -> Iterator[Result]:
     """Will compiled modules find their libraries and symbol versions?
 

@@ -10,6 +10,7 @@ from envdoctor import (
     Result,
     Settings,
     Site,
+    Stage,
     Summary,
     check,
     listed,
@@ -71,7 +72,7 @@ def try_doubts(
     )
 
 
-@check("packages.compatibility", healthcheck=True)
+@check("packages.compatibility", stage=Stage.VERSIONS, healthcheck=True)
 def versions_fit(misfits: Incompatibilities) -> Iterator[Result]:
     """Do versions fit where metadata is silent (NumPy ABI, torch add-ons)?
 

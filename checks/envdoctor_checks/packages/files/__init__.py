@@ -11,6 +11,7 @@ from envdoctor import (
     Result,
     Settings,
     Site,
+    Stage,
     Summary,
     check,
     child_script,
@@ -75,7 +76,7 @@ def examine_differences(
     return FileFaults(tuple(examiner.findings(comparison.differences, overlaps.found)))
 
 
-@check("packages.files", healthcheck=True)
+@check("packages.files", stage=Stage.INSTALLED_FILES, healthcheck=True)
 def files_are_whole(
     settings: Settings, comparison: Comparison, faults: FileFaults
 ) -> Iterator[Result]:

@@ -10,6 +10,7 @@ from envdoctor import (
     Result,
     Settings,
     Site,
+    Stage,
     Startup,
     Summary,
     System,
@@ -47,7 +48,7 @@ def examine_metadata(
     return MetadataFaults(tuple(examine(suspects, context)))
 
 
-@check("packages.metadata", healthcheck=True)
+@check("packages.metadata", stage=Stage.METADATA, healthcheck=True)
 def metadata_is_sound(
     damage: MetadataFaults,
     packages: Packages,

@@ -12,6 +12,7 @@ from envdoctor import (
     Result,
     Settings,
     Site,
+    Stage,
     Summary,
     check,
     count,
@@ -78,7 +79,7 @@ def examine_imports(
     return Imports(removed, located, optional, syntax, attempts)
 
 
-@check("python.imports", healthcheck=True)
+@check("python.imports", stage=Stage.IMPORTS, healthcheck=True)
 def imports_are_there(
     imports: Imports,
     settings: Settings,

@@ -14,6 +14,7 @@ from envdoctor import (
     Recorded,
     Result,
     Settings,
+    Stage,
     Startup,
     Summary,
     System,
@@ -51,7 +52,7 @@ def look_at_activation(settings: Settings, target: Target, startup: Startup) -> 
     return Activation(has_python and elsewhere and not by_default)
 
 
-@check("python.interpreter", healthcheck=True)
+@check("python.interpreter", stage=Stage.INTERPRETER, healthcheck=True)
 def interpreter_starts(
     settings: Settings,
     target: Target,
@@ -178,7 +179,8 @@ def _foreign_pip(
     elif pip.target_has_launcher:
         fixes.insert(0, _put_first_on_path(scripts))
     severity = warning if targets_shell or is_targets_own_file else note
-    yield severity(message, subject="pip", fixes=fixes)
+    # Mending the launcher runs pip, so it waits for all that pip needs.
+    yield severity(message, subject="pip", fixes=fixes)._replace(stage=Stage.INSTALLED_FILES)
 
 
 def _put_first_on_path(folder: Path) -> Fix:

@@ -4,9 +4,11 @@ from typing import NamedTuple
 from envdoctor import (
     Installer,
     Interpreter,
+    NotApplicable,
     Packages,
     Result,
     Settings,
+    Stage,
     Summary,
     check,
     probe,
@@ -23,6 +25,8 @@ class HiddenModules(NamedTuple):
 def find_hidden_modules(
     settings: Settings, interpreter: Interpreter, source: Source, packages: Packages
 ) -> HiddenModules:
+    if settings.isolated:
+        raise NotApplicable("with -I, Python imports none of the user's files")
     clashes = find_hidden(settings, interpreter, source.finder)
     if not clashes:
         return HiddenModules()
@@ -32,7 +36,7 @@ def find_hidden_modules(
     return HiddenModules(list(filter(None, map(ImpactFinder(source, packages).impact_of, clashes))))
 
 
-@check("python.shadowing", healthcheck=True)
+@check("python.shadowing", stage=Stage.SEARCH_PATH, healthcheck=True)
 def nothing_is_hidden(
     hidden: HiddenModules,
     settings: Settings,

@@ -9,6 +9,7 @@ from envdoctor import (
     NotApplicable,
     Packages,
     Result,
+    Stage,
     Summary,
     System,
     check,
@@ -56,7 +57,7 @@ def load_standard_modules(
     return StandardLibrary(list(modules), faults, find_origin(interpreter, system))
 
 
-@check("python.stdlib", healthcheck=True)
+@check("python.stdlib", stage=Stage.STANDARD_LIBRARY, healthcheck=True)
 def standard_modules_load(
     library: StandardLibrary,
     interpreter: Interpreter,
