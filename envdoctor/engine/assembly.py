@@ -21,6 +21,7 @@ class CheckRun(NamedTuple):
     results: list[Result]
     status: Status = "ok"
     reason: str = ""
+    crashed: bool = False
 
 
 def assemble(
@@ -56,7 +57,7 @@ def assemble(
 
 
 def _without_symptoms(findings: list[Finding]) -> tuple[list[Finding], dict[str, str]]:
-    """Also says, for each check that lost a finding, which check has its cause.
+    """Returns the causes and, for each check that lost a finding, which check has its cause.
 
     A cause takes the severity of its worst symptom: a missing `_lzma` that the script needs.
     """
@@ -96,6 +97,8 @@ def _result_of(run: CheckRun, findings: list[Finding], owner: str | None) -> Che
     faults = [finding for finding in own if finding.severity != "note"]
     if faults:
         more = f" (and {count(len(faults) - 1, 'more finding')})" if len(faults) > 1 else ""
+        if run.crashed:
+            more += f"; it also {redact(run.reason)}"
         status: Status = "error" if faults[0].severity == "error" else "warning"
         return CheckResult(run.check.id, status, faults[0].message + more)
     if run.status != "ok":

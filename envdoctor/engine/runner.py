@@ -1,7 +1,7 @@
 """Runs the selected checks side by side, and stops waiting at the deadline."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from envdoctor.base.errors import CannotTell, NotApplicable
 from envdoctor.base.process import Children
@@ -15,29 +15,30 @@ from envdoctor.facts.python.interpreter import Startup
 from envdoctor.facts.python.target import Target
 from envdoctor.model.declarations import Check
 from envdoctor.model.findings import Result
-from envdoctor.model.report import Report
+from envdoctor.model.report import Report, Status
 from envdoctor.model.settings import Settings
 
 Progress = Callable[[list[str]], None]
 """Called a few times a second with the ids of the checks that have not finished."""
 
 _TICK = 0.1
+_STRICT = "ENVDOCTOR_STRICT_CHECKS"
 
 
 def run_checks(
     settings: Settings, *, progress: Progress | None = None, started: float | None = None
 ) -> Report:
-    """`started` is the `time.monotonic()` from which the deadline counts."""
+    """Returns the report. `started` is the `time.monotonic()` from which the deadline counts."""
     deadline = (started or time.monotonic()) + settings.timeout
     # Children end a little early, so that their checks can still say what did not answer.
     children = Children(deadline - min(0.5, settings.timeout / 5), settings.variables)
-    facts = Facts(settings, children)
+    facts = Facts(settings, children, strict=settings.variables.get(_STRICT) == "1")
     running: dict[Check, tuple[Task[None], list[Result]]] = {}
 
     def start(check: Check) -> None:
         if check.healthcheck or not settings.job_stoppers_only:
             results: list[Result] = []
-            running[check] = Task(lambda: _collect(check, facts, results)), results
+            running[check] = Task(lambda: _run(check, facts, results)), results
 
     try:
         facts.start(Startup)
@@ -51,15 +52,26 @@ def run_checks(
                 start(check)
         _wait({check.id: task for check, (task, _) in running.items()}, deadline, progress)
         facts.wait_until(Startup, deadline)
-        runs = [_conclude(check, *run, settings) for check, run in running.items()]
+        runs = [_as_it_stands(check, *run, facts) for check, run in running.items()]
     finally:
         children.end_all()
     report = assemble(runs, settings, facts.peek(Target), facts.peek(Startup))
     return report._replace(findings=tuple(with_commands(list(report.findings), facts, deadline)))
 
 
-def _collect(check: Check, facts: Facts, results: list[Result]) -> None:
-    for result in facts.call(check.function) or ():
+def _run(check: Check, facts: Facts, results: list[Result]) -> None:
+    arguments = facts.arguments_for(check.function)
+    if not facts.is_strict_with(check.function):
+        return collect(check, arguments, results)
+    from envdoctor.engine.guards import no_io
+
+    with no_io():
+        return collect(check, arguments, results)
+
+
+def collect(check: Check, arguments: Mapping[str, object], results: list[Result]) -> None:
+    """Adds the check's results one by one, so that those before a crash or a hang are kept."""
+    for result in check.function(**arguments) or ():
         results.append(vetted(result))
 
 
@@ -72,16 +84,21 @@ def _wait(tasks: dict[str, Task[None]], deadline: float, progress: Progress | No
                 progress([check_id for check_id, other in tasks.items() if not other.done])
 
 
-def _conclude(
-    check: Check, task: Task[None], results: list[Result], settings: Settings
-) -> CheckRun:
-    run = CheckRun(check, list(results))
+def _as_it_stands(check: Check, task: Task[None], results: list[Result], facts: Facts) -> CheckRun:
+    failure = task.failure
     if not task.done:
-        return run._replace(status="unknown", reason=f"no answer within {settings.timeout:g} s")
-    if isinstance(task.failure, NotApplicable):
-        return run._replace(status="skipped", reason=str(task.failure))
-    if isinstance(task.failure, CannotTell):
-        return run._replace(status="unknown", reason=str(task.failure))
-    if task.failure:
-        return run._replace(status="unknown", reason=f"crashed: {describe_crash(task.failure)}")
-    return run
+        failure = CannotTell(f"no answer within {facts.get(Settings).timeout:g} s")
+    elif failure is None or isinstance(failure, NotApplicable):
+        # It may have found nothing, or nothing to examine, only because it was given None.
+        behind = facts.failures_behind(check.function)
+        failure = next((f for f in behind if not (failure and isinstance(f, CannotTell))), failure)
+    return conclude(check, results, failure)
+
+
+def conclude(check: Check, results: list[Result], failure: BaseException | None) -> CheckRun:
+    if failure is None:
+        return CheckRun(check, list(results))
+    status: Status = "skipped" if isinstance(failure, NotApplicable) else "unknown"
+    foreseen = isinstance(failure, NotApplicable | CannotTell)
+    reason = str(failure) if foreseen else f"crashed: {describe_crash(failure)}"
+    return CheckRun(check, list(results), status, reason, crashed=not foreseen)

@@ -160,3 +160,56 @@ def test_no_format_holds_a_secret(shell, plug_in, format_name):
     shown = shell.envdoctor("check", "--only", "extra", "--format", format_name).output
     assert "example.org" in shown
     assert "hunter2" not in shown and "0123456789abcdef" not in shown
+
+
+CHAIN = """
+class Low: pass
+class High: pass
+@probe
+def low() -> Low: raise {}
+@probe
+def high(low: Low | None) -> High: return High()
+@check('extra.near')
+def near(low: Low | None): yield note('still said')
+@check('extra.far')
+def far(high: High): return []
+@check('extra.idle')
+def idle(low: Low | None): raise NotApplicable('nothing there')
+@check('extra.loud')
+def loud(high: High): yield warning('found')
+"""
+
+
+@pytest.mark.parametrize(
+    ("failure", "near", "far", "idle"),
+    [
+        ("KeyError('oops')", "unknown", "unknown", "unknown"),
+        ("CannotTell('oops')", "unknown", "ok", "skipped"),
+        ("NotApplicable('none')", "ok", "ok", "skipped"),
+    ],
+)
+def test_a_check_is_not_ok_when_its_optional_fact_failed(shell, plug_in, failure, near, far, idle):
+    plug_in(CHAIN.format(failure))
+    report = shell.check(only="extra")
+    expected = {"extra.near": near, "extra.far": far, "extra.idle": idle, "extra.loud": "warning"}
+    assert report.status == expected
+    assert [finding.message for finding in report.findings] == ["found", "still said"]
+    assert all("oops" in report.summary[id_] for id_ in expected if expected[id_] == "unknown")
+    assert ("oops" in report.summary["extra.loud"]) == failure.startswith("KeyError")
+
+
+def test_strict_runs_guard_only_the_built_in_checks_and_probes(shell, plug_in):
+    plug_in(
+        "class Offer(tuple): pass\n"
+        "@probe\ndef offer() -> Offer: return Offer([Fix('x')])\n"
+        "@check('extra.judged')\ndef judged(offer: Offer | None): return []\n"
+        "@check('extra.theirs')\ndef theirs(): os.stat('.')\n"
+        "@check('extra.ours')\ndef ours(): os.stat('.')\n"
+        "offer.__module__ = ours.function.__module__ = 'envdoctor_checks.extra'\n"
+    )
+    assert set(shell.check(only="extra").status.values()) == {"ok"}
+    shell.env["ENVDOCTOR_STRICT_CHECKS"] = "1"
+    report = shell.check(only="extra")
+    assert [id_ for id_ in report.status if report.status[id_] != "unknown"] == ["extra.theirs"]
+    assert "stat() at extra.py" in report.summary["extra.ours"]
+    assert "Offer holds a Fix" in report.summary["extra.judged"]
