@@ -53,7 +53,8 @@ class Namespace:
         """`after` is a line to paste first in the same shell, such as a printed `export`."""
         words = ["envdoctor", "check", "--json", *(("--only", only) if only else ()), *arguments]
         # `exec` keeps the process, for which the set-up may have mounted over /proc/$$.
-        return Report(self.run(f"{{ {after}; }} >&2 && exec {shlex.join(map(str, words))}"))
+        line = f"{{ {after}; }} >&2 && exec {shlex.join(map(str, words))}"
+        return Report(self.run(line), only)
 
 
 @functools.cache

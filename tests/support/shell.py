@@ -37,7 +37,7 @@ class Finding:
 
 
 class Report:
-    def __init__(self, outcome):
+    def __init__(self, outcome, only=None):
         assert outcome.status in (0, 1) and "Traceback" not in outcome.stderr, outcome
         self.exit = outcome.status
         self.json = json.loads(outcome.stdout)
@@ -46,7 +46,27 @@ class Report:
         self.notes = [finding for finding in self.findings if finding.severity == "note"]
         self.status = {check["id"]: check["status"] for check in self.json["checks"]}
         self.summary = {check["id"]: check["summary"] for check in self.json["checks"]}
-        self.healthy = self.json["status"] == "ok"
+        self._asked_for = only.split(",") if only else [""]
+
+    @property
+    def faultless(self):
+        """No error, warning or `unknown`, though every check may have been skipped."""
+        return self.json["status"] == "ok"
+
+    @property
+    def healthy(self):
+        """Faultless, and each id in `only` ran, as did a check under each prefix."""
+        ran = [f"{id_}." for id_, status in self.status.items() if status == "ok"]
+        prefixes = (name and f"{name}." for name in self._asked_for)
+        return self.faultless and all(any(id_.startswith(p) for id_ in ran) for p in prefixes)
+
+    @property
+    def skipped(self):
+        return {id_ for id_, status in self.status.items() if status == "skipped"}
+
+    def healthy_but_skipped(self, *ids):
+        """Faultless, and exactly these checks were skipped."""
+        return self.faultless and self.skipped == set(ids)
 
     def only_fault(self, check):
         """The report's one error or warning, which must be this check's."""
@@ -55,7 +75,7 @@ class Report:
 
     def __repr__(self):
         unknown = {id_: self.summary[id_] for id_ in self.status if self.status[id_] == "unknown"}
-        return f"<report {self.findings} unknown={unknown}>"
+        return f"<report {self.findings} unknown={unknown} skipped={sorted(self.skipped)}>"
 
 
 class Shell:
@@ -151,7 +171,7 @@ class Shell:
 
     def check(self, *arguments, only=None):
         selection = ("--only", only) if only else ()
-        return Report(self.envdoctor("check", "--json", *selection, *arguments))
+        return Report(self.envdoctor("check", "--json", *selection, *arguments), only)
 
     def cure(self, finding):
         """Runs the finding's first printed command, which must succeed."""

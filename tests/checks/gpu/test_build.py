@@ -24,7 +24,8 @@ CHECK = "gpu.build"
 def test_without_a_driver_a_cuda_build_is_a_note_and_the_rest_is_skipped(shell):
     install(shell, shell.venv(), torch_wheel())
     report = verdict(shell)
-    assert [note.key for note in report.findings] == ["gpu.build:torch"] and report.healthy
+    assert [note.key for note in report.findings] == ["gpu.build:torch"]
+    assert report.healthy_but_skipped("gpu.cuda", "gpu.cudnn", "gpu.arch")
     assert {report.status[id_] for id_ in ("gpu.cuda", "gpu.cudnn", "gpu.arch")} == {"skipped"}
 
 

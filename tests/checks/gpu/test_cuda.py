@@ -65,12 +65,12 @@ def test_what_is_merely_not_recorded_is_no_fault(shell):
     venv = shell.venv()
     install_wheel(shell, venv, "torch", "2.5.1", files={"torch/version.py": "cuda = '12.4'"})
     simulate_driver(shell)
-    assert verdict(shell).healthy
+    assert verdict(shell).healthy_but_skipped("gpu.cudnn")
 
     install_wheel(shell, venv, "cupy-cuda12x", "13.6.0")
     assert "libnvrtc.so.12" in verdict(shell).only_fault(CHECK).message
     put_on_library_path(shell, "cuda", {"libcudart.so.12": library("libcudart.so.12")})
-    assert verdict(shell).healthy
+    assert verdict(shell).healthy_but_skipped("gpu.cudnn")
 
 
 def test_a_missing_wheel_is_installed_and_no_other_check_repeats_it(shell):

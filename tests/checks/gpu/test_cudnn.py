@@ -124,7 +124,7 @@ def test_a_known_bad_release_is_a_warning_without_a_gpu(shell):
     finding = verdict(shell).only_fault(CHECK)
     assert finding.severity == "warning" and "jt.cudnn = None" in finding.text
     shell.cure(finding)
-    assert verdict(shell).healthy
+    assert verdict(shell).healthy_but_skipped("gpu.cuda", "gpu.cudnn", "gpu.arch")
 
 
 @pytest.mark.large

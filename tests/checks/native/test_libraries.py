@@ -214,7 +214,8 @@ def test_healthy_look_alikes_are_not_even_imported(shell, built):
     install(shell, venv, (built / "needy").read_bytes(), "addon", "import widget\n" + init)
     driver = compile_library(root / "driver" / "libcuda.so.1")
     install(shell, venv, compile_module(root, "_core", driver), "ongpu", init)
-    assert shell.check(only=MINE).healthy and not (root / "imported").exists()
+    assert shell.check(only=MINE).healthy_but_skipped("python.imports")
+    assert not (root / "imported").exists()
     assert shell.python("import addon").succeeded
 
 
@@ -272,7 +273,8 @@ def test_two_opencvs_without_libgl_are_cured_by_keeping_the_headless_one(shell):
     finding = machine.check(only=MINE).only_fault(CHECK)
     assert "libGL.so.1" in finding.message and "libgl1" in finding.fixes[1]["command"]
     shell.cure(finding)
-    assert machine.python("import cv2").succeeded and machine.check(only=MINE).healthy
+    assert machine.python("import cv2").succeeded
+    assert machine.check(only=MINE).healthy_but_skipped("python.imports")
 
 
 @pytest.mark.large

@@ -150,7 +150,7 @@ def test_two_owners_of_a_module_are_reduced_to_one(shell):
     assert (finding.severity, finding.key) == ("warning", f"{CHECK}:see")
     shell.cure(finding)
     assert shell.python("import see; assert see.NAME == 'vision-headless'").succeeded
-    assert shell.check(only=MINE).healthy
+    assert shell.check(only=MINE).healthy_but_skipped("python.imports")
 
 
 def test_shared_namespaces_and_stray_tests_are_left_alone(shell):
@@ -205,7 +205,7 @@ def test_a_record_with_every_field_quoted_is_compared_too(shell):
     record = install_wheel(shell, venv, "widget", files=SOURCES) / "RECORD"
     rows = (line.replace(",", '","') for line in record.read_text().splitlines())
     record.write_text("".join(f'"{row}"\n' for row in rows))
-    assert shell.check(only=MINE).healthy
+    assert shell.check(only=MINE).healthy_but_skipped("python.imports")
     (venv.site / "widget/helper.py").unlink()
     assert shell.check(only=MINE).only_fault(CHECK).severity == "error"
 
