@@ -130,11 +130,11 @@ def _bad_streams(setting: str, interpreter: Interpreter, source: Source | None) 
     if complete or usual or interpreter.encodings.stdout_errors not in _FAILING_HANDLERS:
         message = f"{_STREAMS}={setting}: non-ASCII output will look garbled when read as UTF-8"
         return note(message, subject=_STREAMS, fixes=[_utf8_streams()])
-    doomed = _doomed_print(interpreter, source)
-    return (error if doomed else warning)(
+    failing_print = _failing_print(interpreter, source)
+    return (error if failing_print else warning)(
         f"{_STREAMS}={setting} makes printing text outside {codec} raise UnicodeEncodeError",
         subject=_STREAMS,
-        evidence=doomed,
+        evidence=failing_print,
         fixes=[_utf8_streams()],
     )
 
@@ -146,20 +146,20 @@ def _bad_locale(
     cause = f"Under {setting}" if locale.name else "With no locale set"
     if not locale.installed:
         cause = f"{setting} is not an installed locale, so"
-    doomed = _doomed_print(interpreter, source) if prints else []
+    failing_print = _failing_print(interpreter, source) if prints else []
     switches = [n for n in ("PYTHONUTF8", "PYTHONCOERCECLOCALE") if n in interpreter.variables]
     turned_off = [f"{name}=0 is set" for name in switches if interpreter.variables[name] == "0"]
     fixes = _utf8_locale(locale) + _utf8_mode(interpreter) or [_new_locale(locale, system)]
-    return (error if doomed else warning)(
+    return (error if failing_print else warning)(
         f"{cause} Python {interpreter.full_version} uses {_codec(interpreter.encodings.open)} for "
         f"open(){' and print()' * prints}: other text will raise UnicodeError or be garbled",
         subject="locale",
-        evidence=doomed + turned_off,
+        evidence=failing_print + turned_off,
         fixes=fixes,
     )
 
 
-def _doomed_print(interpreter: Interpreter, source: Source | None) -> list[str]:
+def _failing_print(interpreter: Interpreter, source: Source | None) -> list[str]:
     if not source or not source.has_script or interpreter.platform == "win32":
         return []
     from envdoctor.source import printed_text

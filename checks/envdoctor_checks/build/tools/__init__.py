@@ -38,7 +38,7 @@ def tools_are_there(
     tools: BuildTools,
     system: System,
     interpreter: Interpreter | None,
-    obstacles: MissingTools | None,
+    missing_tools: MissingTools | None,
 ) -> Iterator[Result]:
     """Is what a source build needs there (`mysql_config`, `pg_config`, compiler, headers)?
 
@@ -60,32 +60,32 @@ def tools_are_there(
     mysql = present.get("mysql_config")
     yield Summary(", ".join([f"mysql_config is {mysql or 'missing'}", *states[bool(mysql) :]]))
     yield Recorded("build tools", {t: str(p or "missing") for t, p in tools.found.items()})
-    provider = _Provider(tools, system, interpreter)
+    tool_fixes = _ToolFixes(tools, system, interpreter)
     blocking: dict[str, list[MissingTool]] = {}
-    for obstacle in obstacles.found if obstacles else ():
-        blocking.setdefault(obstacle.tool, []).append(obstacle)
-    fixes = {tool: provider.fix(tool, list(blocking)) for tool in blocking}
-    cure = _whole_cure(list(fixes.values()), obstacles.found) if obstacles else None
+    for missing in missing_tools.found if missing_tools else ():
+        blocking.setdefault(missing.tool, []).append(missing)
+    fixes = {tool: tool_fixes.fix(tool, list(blocking)) for tool in blocking}
+    whole_fix = _whole_fix(list(fixes.values()), missing_tools.found) if missing_tools else None
     for tool, found in blocking.items():
         finding, fix = _blocked(found, settings, tools), fixes[tool]
-        if cure:
+        if whole_fix:
             names = [missing.requirement.spec.name for missing in found]
             effects = [f"{kind}:{name}" for name in names for kind in ("missing", "version")]
-            finding, fix = finding._replace(explains=tuple(effects)), cure
+            finding, fix = finding._replace(explains=tuple(effects)), whole_fix
         yield finding._replace(fixes=(fix, *finding.fixes))
     for tool in tools.found:
         if tool not in present and tool not in blocking:
             yield note(
                 f"{absence(tool, tools)}: that only matters for {_NEEDED_FOR[tool]}",
                 subject=tool,
-                fixes=[provider.fix(tool, [tool])],
+                fixes=[tool_fixes.fix(tool, [tool])],
             )
 
 
 def _blocked(found: list[MissingTool], settings: Settings, tools: BuildTools) -> Finding:
     first = found[0]
     evidence = [missing.requirement.describe(settings.working_folder) for missing in found[:5]]
-    if first.tool == "mysql_config" and "pkg-config" in first.lack:
+    if first.tool == "mysql_config" and "pkg-config" in first.problem:
         state = tools.found["mysql_config"] or "not on PATH either"
         evidence.append(f"mysql_config, which releases before 2.2 call instead, is {state}")
     fixes = [Fix(f"Or require {first.instead}, which comes built")] if first.instead else []
@@ -96,12 +96,12 @@ def _blocked(found: list[MissingTool], settings: Settings, tools: BuildTools) ->
         if any(missing.requirement.line for missing in found)
         else "an installed package"
     )
-    message = f"pip cannot build {names}, which {who} requires: {first.lack}"
+    message = f"pip cannot build {names}, which {who} requires: {first.problem}"
     report = error if is_main else warning
     return report(message, subject=first.tool, evidence=evidence, fixes=fixes)
 
 
-def _whole_cure(tools: list[Fix], blocked: tuple[MissingTool, ...]) -> Fix | None:
+def _whole_fix(tools: list[Fix], blocked: tuple[MissingTool, ...]) -> Fix | None:
     """Returns the tools and then the builds, so that the requirements need no finding."""
     if not tools or not all(fix.command for fix in tools):
         return None
@@ -111,7 +111,7 @@ def _whole_cure(tools: list[Fix], blocked: tuple[MissingTool, ...]) -> Fix | Non
     return wish(", then ".join(steps), *dict.fromkeys(tools), *map(Install, names))
 
 
-class _Provider(NamedTuple):
+class _ToolFixes(NamedTuple):
     tools: BuildTools
     system: System
     interpreter: Interpreter | None

@@ -28,7 +28,7 @@ class BuildTools(NamedTuple):
 
 class MissingTool(NamedTuple):
     tool: str
-    lack: str
+    problem: str
     """What is wrong with the tool, as a clause."""
     requirement: Requirement
     instead: str = ""
@@ -61,7 +61,7 @@ def find_build_tools(
 
 
 @probe
-def find_obstacles(
+def find_missing_tools(
     settings: Settings,
     requirements: Requirements,
     interpreter: Interpreter,
@@ -72,9 +72,11 @@ def find_obstacles(
 ) -> MissingTools:
     if all(first.severity == "note" for first, *_ in requirements.unmet().values()):
         return MissingTools(())
-    from envdoctor_checks.build.tools.source_builds import obstacles_to
+    from envdoctor_checks.build.tools.source_builds import missing_tools_for
 
-    found = obstacles_to(settings, project, requirements, inventory, interpreter, tools, children)
+    found = missing_tools_for(
+        settings, project, requirements, inventory, interpreter, tools, children
+    )
     return MissingTools(found)
 
 

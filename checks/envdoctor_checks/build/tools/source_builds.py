@@ -23,11 +23,11 @@ from envdoctor.project import Project, Spec, can_be_met, satisfies
 from envdoctor_checks.build.tools.build_tools import BuildTools, MissingTool, absence
 
 _INCLUDE_FOLDERS = ("/usr/include", "/usr/local/include", "/opt/homebrew/include")
-_PATIENCE = 5.0
+_TIMEOUT = 5.0
 _TABLE = Path(__file__).with_name("source_only.toml")
 
 
-def obstacles_to(
+def missing_tools_for(
     settings: Settings,
     project: Project,
     requirements: Requirements,
@@ -36,15 +36,15 @@ def obstacles_to(
     tools: BuildTools,
     children: Children,
 ) -> tuple[MissingTool, ...]:
-    builder = _Builder(settings, project, interpreter, tools, children)
+    builds = _SourceBuilds(settings, project, interpreter, tools, children)
     found: list[MissingTool] = []
     for name, (first, *_) in requirements.unmet().items():
         if first.severity != "note":
             built = _brought_by(first.spec, inventory) or name
-            wishes = [
+            specifiers = [
                 d.spec.specifier for d in requirements.on.get(built, ()) if d.severity != "note"
             ]
-            found += builder.obstacles(first, built, wishes)
+            found += builds.missing_tools(first, built, specifiers)
     return tuple(found)
 
 
@@ -55,7 +55,7 @@ def _brought_by(spec: Spec, inventory: Inventory) -> str | None:
     return next((name for name in brought if name not in inventory.packages), None)
 
 
-class _Builder:
+class _SourceBuilds:
     def __init__(
         self,
         settings: Settings,
@@ -67,32 +67,32 @@ class _Builder:
         self._variables, self._interpreter = settings.variables, interpreter
         self._project, self._tools, self._children = project, tools, children
 
-    def obstacles(
-        self, requirement: Requirement, built: str, wishes: list[str]
+    def missing_tools(
+        self, requirement: Requirement, built: str, specifiers: list[str]
     ) -> Iterator[MissingTool]:
         if requirement.spec.url.startswith("git+") and not find_program("git", self._variables):
             yield MissingTool("git", "git is not on PATH", requirement)
-        row = self._release(built, wishes)
-        if row is None or self._comes_built(requirement, built, wishes):
+        row = self._release(built, specifiers)
+        if row is None or self._comes_built(requirement, built, specifiers):
             return
-        if lack := self._lack(row):
-            yield MissingTool(row["tool"], lack, requirement, row.get("instead", ""))
+        if problem := self._problem(row):
+            yield MissingTool(row["tool"], problem, requirement, row.get("instead", ""))
         for tool in ("compiler", "Python.h"):
             if not self._tools.found[tool]:
                 yield MissingTool(
                     tool, absence(tool, self._tools), requirement, row.get("instead", "")
                 )
 
-    def _release(self, name: str, wishes: list[str]) -> dict[str, Any] | None:
+    def _release(self, name: str, specifiers: list[str]) -> dict[str, Any] | None:
         """The row of the newest release that pip could pick."""
         rows: list[dict[str, Any]] = load_table(_TABLE).get(name, [])
         for row in rows:
             runs = satisfies(dotted(self._interpreter.version), row.get("python", ""))
-            if runs and can_be_met(*wishes, row.get("versions", "")):
+            if runs and can_be_met(*specifiers, row.get("versions", "")):
                 return row
         return None
 
-    def _comes_built(self, requirement: Requirement, built: str, wishes: list[str]) -> bool:
+    def _comes_built(self, requirement: Requirement, built: str, specifiers: list[str]) -> bool:
         by_conda = os.path.isdir(self._interpreter.prefix / "conda-meta")
         if (
             by_conda and requirement.line and requirement.line.conda_name
@@ -109,40 +109,40 @@ class _Builder:
         return any(
             canonical_name(name) == built
             and rest
-            and all(satisfies(rest[0], describe) for describe in wishes)
+            and all(satisfies(rest[0], describe) for describe in specifiers)
             for name, *rest in wheels
         )
 
-    def _lack(self, row: dict[str, Any]) -> str:
+    def _problem(self, row: dict[str, Any]) -> str:
         if "unless" in row and all(map(self._variables.get, row["unless"])):
             return ""
         if "programs" in row:
-            return self._lack_of_program(row["programs"], row["asks"], row.get("headers", []))
+            return self._program_problem(row["programs"], row["asks"], row.get("headers", []))
         if "modules" in row:
-            return self._lack_of_module(row["modules"])
-        return self._lack_of_header(row.get("headers", []))
+            return self._module_problem(row["modules"])
+        return self._header_problem(row.get("headers", []))
 
-    def _lack_of_program(self, names: list[str], option: str, headers: list[str]) -> str:
-        lack = f"{names[0]} is not on PATH"
+    def _program_problem(self, names: list[str], option: str, headers: list[str]) -> str:
+        problem = f"{names[0]} is not on PATH"
         for program in filter(None, (find_program(name, self._variables) for name in names)):
-            result = self._children.run([program, option], timeout=_PATIENCE)
+            result = self._children.run([program, option], timeout=_TIMEOUT)
             if result.succeeded or result.timed_out:
                 # A PostgreSQL server brings pg_config, but not the client's headers.
                 folder = result.stdout.strip()
-                return self._lack_of_header(headers, folder) if os.path.isabs(folder) else ""
-            lack = f"`{program} {option}` {result.ending}"
-        return lack
+                return self._header_problem(headers, folder) if os.path.isabs(folder) else ""
+            problem = f"`{program} {option}` {result.ending}"
+        return problem
 
-    def _lack_of_module(self, modules: list[str]) -> str:
+    def _module_problem(self, modules: list[str]) -> str:
         program = find_program("pkg-config", self._variables)
         if not program:
             return f"pkg-config, which it asks for {modules[0]}'s files, is not on PATH"
-        asked = (self._children.run([program, "--exists", m], timeout=_PATIENCE) for m in modules)
+        asked = (self._children.run([program, "--exists", m], timeout=_TIMEOUT) for m in modules)
         if any(result.succeeded or result.timed_out for result in asked):
             return ""
         return f"pkg-config finds no development files for {' or '.join(modules[:2])}"
 
-    def _lack_of_header(self, headers: list[str], *own: str) -> str:
+    def _header_problem(self, headers: list[str], *own: str) -> str:
         paths = ":".join(self._variables.get(name, "") for name in ("CPATH", "C_INCLUDE_PATH"))
         flags = " ".join(self._variables.get(name, "") for name in ("CFLAGS", "CPPFLAGS"))
         named = [*filter(None, paths.split(":")), *re.findall(r"(?:-I|-isystem) *(\S+)", flags)]

@@ -52,11 +52,11 @@ def certificates_are_there(bundles: CaBundles, system: System) -> Iterator[Resul
 
 def _bad_path(sharing: list[BadVariable], bundles: CaBundles) -> Finding:
     first, names = sharing[0], [variable.name for variable in sharing]
-    harmless = names == ["SSL_CERT_DIR"] and bundles.store and first.flaw.startswith("holds")
+    harmless = names == ["SSL_CERT_DIR"] and bundles.store and first.problem.startswith("holds")
     verb = "names" if len(names) == 1 else "name"
     return (note if harmless else warning)(
         f"{listed(names, len(READERS))} {verb} {first.value}, which "
-        f"{first.flaw}, so HTTPS may fail in {READERS[first.name]}",
+        f"{first.problem}, so HTTPS may fail in {READERS[first.name]}",
         subject=first.name,
         fixes=[
             Fix("Use the default certificates", shell.unset_variable(*names)),

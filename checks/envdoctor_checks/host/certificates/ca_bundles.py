@@ -40,7 +40,7 @@ _SYSTEM_BUNDLES = (
 class BadVariable(NamedTuple):
     name: str
     value: str
-    flaw: str
+    problem: str
 
 
 class CaBundles(NamedTuple):
@@ -62,38 +62,40 @@ def find_ca_bundles(
     packages: Packages | None,
 ) -> CaBundles:
     values = {name: settings.variables[name] for name in READERS if settings.variables.get(name)}
-    flaws = {name: _flaw_of_variable(name, value) for name, value in values.items()}
-    bad = tuple(BadVariable(name, values[name], flaw) for name, flaw in flaws.items() if flaw)
+    problems = {name: _problem_with_variable(name, value) for name, value in values.items()}
+    bad = tuple(
+        BadVariable(name, values[name], problem) for name, problem in problems.items() if problem
+    )
     if system.kind == "windows":
         return CaBundles(bad, "Windows's certificate store", ())
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
-        if name in values and not flaws[name]:
+        if name in values and not problems[name]:
             return CaBundles(bad, values[name], ())
     own = interpreter and os.path.isdir(interpreter.base_prefix / "conda-meta")
     usual = (
         [f"{interpreter.base_prefix}/ssl/cacert.pem"] if interpreter and own else _SYSTEM_BUNDLES
     )
-    store = next((path for path in usual if not _flaw(path)), None)
+    store = next((path for path in usual if not _problem_with(path)), None)
     # Asking takes a process, so it is kept for doubt: python.org's macOS build has its own place.
     if interpreter is None or (store and system.kind == "linux"):
         return CaBundles(bad, store, () if store else tuple(usual))
     answers = interpreter.run(children, child_script("default_trust_store"), timeout=10).answers
     if not answers:
         return CaBundles(bad, store, ())
-    store = next((path for path in answers[-1] if not _flaw(path)), None)
+    store = next((path for path in answers[-1] if not _problem_with(path)), None)
     return CaBundles(bad, store, tuple(answers[-1]), None if store else _spare_bundle(packages))
 
 
-def _flaw_of_variable(name: str, value: str) -> str:
+def _problem_with_variable(name: str, value: str) -> str:
     if name == "SSL_CERT_DIR":
-        flaws = [_flaw(folder) for folder in value.split(os.pathsep)]
-        return flaws[0] if all(flaws) else ""
+        problems = [_problem_with(folder) for folder in value.split(os.pathsep)]
+        return problems[0] if all(problems) else ""
     if name not in _MAY_BE_FOLDERS and os.path.isdir(value):
         return "is a folder, not a file"
-    return _flaw(os.path.expanduser(value) if name == "PIP_CERT" else value)
+    return _problem_with(os.path.expanduser(value) if name == "PIP_CERT" else value)
 
 
-def _flaw(path: str) -> str:
+def _problem_with(path: str) -> str:
     """Why OpenSSL would get no certificate from a file or folder; empty if it would."""
     if os.path.isdir(path):
         hashed = (name for name in names_in(path) if re.fullmatch(r"[0-9a-f]{8}\.\d+", name))
@@ -115,4 +117,4 @@ def _spare_bundle(packages: Packages | None) -> Path | None:
     for name, folder in (("certifi", "certifi"), ("pip", "pip/_vendor/certifi")):
         if package := packages.get(name) if packages else None:
             bundles.append(package.location / folder / "cacert.pem")
-    return next((bundle for bundle in bundles if not _flaw(str(bundle))), None)
+    return next((bundle for bundle in bundles if not _problem_with(str(bundle))), None)

@@ -44,12 +44,12 @@ def folders_have_room(settings: Settings, folders: Folders) -> Iterator[Result]:
     causes: dict[tuple[str, object], list[Folder]] = {}
     for folder in folders.used:
         state = folder.state
-        if state.trouble and _is_only_read(folder, settings):
+        if state.problem and _is_only_read(folder, settings):
             message = f"{_title(folder)} {_condition(folder)}, which is enough offline"
             yield note(message, subject=folder.variable)
-        elif state.trouble:
-            whole_disk = state.trouble in ("space", "inodes", "read-only")
-            cause = state.trouble, state.device if whole_disk else state.at
+        elif state.problem:
+            whole_disk = state.problem in ("space", "inodes", "read-only")
+            cause = state.problem, state.device if whole_disk else state.at
             causes.setdefault(cause, []).append(folder)
     for sharing in causes.values():
         yield _finding(sharing, folders)
@@ -60,14 +60,14 @@ def _is_only_read(folder: Folder, settings: Settings) -> bool:
         settings.variables.get(n, "").lower() in ("1", "true", "yes", "on") for n in _OFFLINE
     )
     holds_models = folder.variable in _HUB_CACHES
-    return offline and holds_models and folder.state.trouble != "not a folder"
+    return offline and holds_models and folder.state.problem != "not a folder"
 
 
 def _finding(sharing: list[Folder], folders: Folders) -> Finding:
     first = sharing[0]
     is_temporary = first.variable in TEMPORARY_VARIABLES
     effect = "downloads to it will fail" if first.variable else "saving checkpoints there will fail"
-    if first.state.trouble in ("space", "inodes") and first.state.free and first.state.inodes != 0:
+    if first.state.problem in ("space", "inodes") and first.state.free and first.state.inodes != 0:
         effect = "it will soon fail with `No space left on device`"
     elif is_temporary:
         effect = "Python will put temporary files elsewhere, and other programs will fail"
@@ -77,7 +77,7 @@ def _finding(sharing: list[Folder], folders: Folders) -> Finding:
         + ("Python will find no usable temporary directory" if fatal else effect),
         subject=first.variable or "working-folder",
         evidence=[f"{_title(other)} shares that fault" for other in sharing[1:]],
-        fixes=_fixes(sharing, folders.refuge),
+        fixes=_fixes(sharing, folders.spare_folder),
     )
 
 
@@ -87,7 +87,7 @@ def _title(folder: Folder) -> str:
 
 def _condition(folder: Folder) -> str:
     state = folder.state
-    if state.trouble == "not a folder":
+    if state.problem == "not a folder":
         inside = "" if state.at == folder.path else f"is under {state.at}, which "
         return f"{inside}is a file or a dead link"
     return {
@@ -96,14 +96,14 @@ def _condition(folder: Folder) -> str:
         "forbidden": "may not be written by this user",
         "space": f"has only {size(state.free)} free" if state.free else "has no free space",
         "inodes": f"has only {state.inodes} free inodes" if state.inodes else "has no free inodes",
-    }[state.trouble]
+    }[state.problem]
 
 
-def _fixes(sharing: list[Folder], refuge: Path | None) -> list[Fix]:
+def _fixes(sharing: list[Folder], spare_folder: Path | None) -> list[Fix]:
     state = sharing[0].state
-    if state.trouble == "missing":
+    if state.problem == "missing":
         return [Fix("Create it", _make_folder(sharing[0].path))]
-    full = state.trouble in ("space", "inodes")
+    full = state.problem in ("space", "inodes")
     by_hand = Fix(
         f"Delete files on the disk of {state.at}" if full else f"Make {state.at} a writable folder"
     )
@@ -112,9 +112,9 @@ def _fixes(sharing: list[Folder], refuge: Path | None) -> list[Fix]:
         by_hand = by_hand._replace(description=f"{by_hand.description}, or run from another folder")
     if not movable:
         return [by_hand]
-    if not refuge:
+    if not spare_folder:
         return [Fix(f"Point {listed(movable)} at a writable disk with room"), by_hand]
-    places = {name: refuge / name.lower().replace("_", "-") for name in movable}
+    places = {name: spare_folder / name.lower().replace("_", "-") for name in movable}
     steps = [
         step for n, p in places.items() for step in (_make_folder(p), shell.set_variable(n, p))
     ]

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from envdoctor import GIB, MIB, Packages, Settings, probe
 from envdoctor_checks.host._workload import first_installed
 
-Trouble = Literal["", "missing", "not a folder", "read-only", "forbidden", "space", "inodes"]
+Problem = Literal["", "missing", "not a folder", "read-only", "forbidden", "space", "inodes"]
 TEMPORARY_VARIABLES = ("TMPDIR", "TEMP", "TMP")
 _LEAST_INODES = 1000
 _LEAST_SPACE = 512 * MIB
@@ -44,8 +44,8 @@ _CACHES = (
 )
 
 
-class State(NamedTuple):
-    trouble: Trouble
+class FolderState(NamedTuple):
+    problem: Problem
     at: Path
     """The folder, or its nearest ancestor that exists."""
     device: int = 0
@@ -58,12 +58,12 @@ class Folder(NamedTuple):
     variable: str
     """The one that moves it; none for the working folder."""
     path: Path
-    state: State
+    state: FolderState
 
 
 class Folders(NamedTuple):
     used: tuple[Folder, ...]
-    refuge: Path | None
+    spare_folder: Path | None
     """If one is in trouble: a sound place to move it to."""
     has_temporary: bool
     """One of the places that `tempfile` tries in turn can take a file."""
@@ -80,14 +80,14 @@ def examine_folders(settings: Settings, packages: Packages | None) -> Folders:
         Folder("The working folder", "", here, _state(here)),
         *_caches(variables, here, packages),
     )
-    if not any(folder.state.trouble for folder in used):
+    if not any(folder.state.problem for folder in used):
         return Folders(used, None, True)
     homes = filter(os.path.isdir, (Path(os.path.expanduser("~")), here, *reversed(usual)))
     places = (home / ".cache" for home in homes)
-    refuge = next((p for p in places if not _state(p, _LEAST_FOR_MODELS).trouble), None)
+    spare_folder = next((p for p in places if not _state(p, _LEAST_FOR_MODELS).problem), None)
     tried = (_state(place, 1, True) for place in (temporary, *usual, here))
-    usable = any(not s.trouble or (s.trouble == "inodes" and s.inodes) for s in tried)
-    return Folders(used, refuge, usable)
+    usable = any(not s.problem or (s.problem == "inodes" and s.inodes) for s in tried)
+    return Folders(used, spare_folder, usable)
 
 
 def _caches(
@@ -108,10 +108,10 @@ def _caches(
         yield Folder(cache.purpose, name, path, _state(path, _LEAST_FOR_MODELS))
 
 
-def _state(path: Path, least: int = _LEAST_SPACE, must_exist: bool = False) -> State:
+def _state(path: Path, least: int = _LEAST_SPACE, must_exist: bool = False) -> FolderState:
     at = next((folder for folder in (path, *path.parents) if os.path.lexists(folder)), path)
     if not os.path.isdir(at):
-        return State("not a folder", at)
+        return FolderState("not a folder", at)
     inodes, read_only = None, False
     try:
         device, free = os.stat(at).st_dev, shutil.disk_usage(at).free
@@ -122,12 +122,12 @@ def _state(path: Path, least: int = _LEAST_SPACE, must_exist: bool = False) -> S
             inodes = space.f_favail if space.f_files else None
             free = free if space.f_blocks else sys.maxsize
     except OSError:
-        return State("forbidden", at)
-    troubles: tuple[tuple[Trouble, bool], ...] = (
+        return FolderState("forbidden", at)
+    problems: tuple[tuple[Problem, bool], ...] = (
         ("read-only", read_only),
         ("forbidden", not os.access(at, os.W_OK | os.X_OK)),
         ("missing", must_exist and at != path),
         ("space", free < least and inodes != 0),
         ("inodes", inodes is not None and inodes < _LEAST_INODES),
     )
-    return State(next((name for name, has in troubles if has), ""), at, device, free, inodes)
+    return FolderState(next((name for name, has in problems if has), ""), at, device, free, inodes)

@@ -112,14 +112,14 @@ def limits_leave_room(
             f"`ulimit -v` allows {size(limits.address_space.soft)} of address space, and "
             "frameworks map far more than they use: expect MemoryError or CUDA failing to start",
             subject="address-space",
-            fixes=_raising(limits.address_space, math.inf, math.inf, limits),
+            fixes=_fixes_to_raise(limits.address_space, math.inf, math.inf, limits),
         )
     if limits.file_size.soft < GIB:
         yield warning(
             f"`ulimit -f` allows files of {size(limits.file_size.soft)}, so saving a larger "
             "checkpoint will fail with `File too large`",
             subject="file-size",
-            fixes=_raising(limits.file_size, math.inf, math.inf, limits),
+            fixes=_fixes_to_raise(limits.file_size, math.inf, math.inf, limits),
         )
 
 
@@ -131,7 +131,7 @@ def _open_files(limits: Ulimits, system: System, packages: Packages | None) -> I
             f"A process may open only {limits.files} files (`ulimit -n`), so data loading "
             f"{'is likely to' if low else 'with many workers may'} fail with `Too many open files`",
             subject="open-files",
-            fixes=_raising(limits.files, _USUAL_OPEN_FILES, ample, limits),
+            fixes=_fixes_to_raise(limits.files, _USUAL_OPEN_FILES, ample, limits),
         )
 
 
@@ -142,7 +142,7 @@ def _processes(limits: Ulimits, system: System, cgroup: Cgroup) -> Iterator[Find
             f"`ulimit -u` allows only {limits.processes} processes and threads, "
             + ("which binds every user but root" if system.is_root else effect),
             subject="processes",
-            fixes=_raising(limits.processes, limits.tasks_needed, _AMPLE, limits),
+            fixes=_fixes_to_raise(limits.processes, limits.tasks_needed, _AMPLE, limits),
         )
     if (pids := cgroup.processes) and pids.left < limits.tasks_needed:
         yield warning(
@@ -154,7 +154,7 @@ def _processes(limits: Ulimits, system: System, cgroup: Cgroup) -> Iterator[Find
         )
 
 
-def _raising(limit: Ulimit, least: float, ample: float, limits: Ulimits) -> list[Fix]:
+def _fixes_to_raise(limit: Ulimit, least: float, ample: float, limits: Ulimits) -> list[Fix]:
     lasting = Fix(
         f"Raise `{limit.docker_name}` in /etc/security/limits.conf and log in again, or in the "
         "container's or scheduler's settings (Docker: --ulimit)"

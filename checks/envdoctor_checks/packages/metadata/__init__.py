@@ -22,7 +22,7 @@ from envdoctor.project import Project
 from envdoctor_checks.packages.metadata.screening import screen
 
 if TYPE_CHECKING:
-    from envdoctor_checks.packages.metadata.damage import MetadataFault
+    from envdoctor_checks.packages.metadata.faults import MetadataFault
 
 
 class MetadataFaults(NamedTuple):
@@ -50,7 +50,7 @@ def examine_metadata(
 
 @check("packages.metadata", stage=Stage.METADATA, healthcheck=True)
 def metadata_is_sound(
-    damage: MetadataFaults,
+    faults: MetadataFaults,
     packages: Packages,
     site: Site,
     system: System,
@@ -79,10 +79,10 @@ def metadata_is_sound(
     zipped eggs, and the packages' own files are for packages.files.
     """
     yield Summary(f"{count(len(packages.records), 'record')} read")
-    if damage.found:
-        from envdoctor_checks.packages.metadata.findings import Remedies
+    if faults.found:
+        from envdoctor_checks.packages.metadata.findings import FindingBuilder
 
-        remedies = Remedies(site, system, own_command, installer, packages, project)
+        builder = FindingBuilder(site, system, own_command, installer, packages, project)
         # What `fix` can do comes first, since pip may choke on it.
-        ordered = sorted(damage.found, key=lambda fault: fault.repair is None)
-        yield from map(remedies.finding, ordered)
+        ordered = sorted(faults.found, key=lambda fault: fault.repair is None)
+        yield from map(builder.finding, ordered)

@@ -15,7 +15,7 @@ from envdoctor import (
     text_or_empty,
 )
 from envdoctor_checks.packages.metadata.context import MetadataContext
-from envdoctor_checks.packages.metadata.damage import MetadataFault, Reinstall, repair
+from envdoctor_checks.packages.metadata.faults import MetadataFault, Reinstall, repair
 from envdoctor_checks.packages.metadata.paths import has_digest
 
 _LARGEST_HASHED = 4 * MIB
@@ -45,21 +45,24 @@ def examine_duplicates(
     """The damage, and the records that are still worth examining one by one."""
     # Some wheels ship an egg-info among their own files.
     shipped = [record for record in records if _is_listed_by_another(record, records, context)]
-    rivals = sorted(
+    candidates = sorted(
         (record for record in records if record not in shipped), key=lambda r: r.record.name
     )
-    if len(rivals) < 2:
+    if len(candidates) < 2:
         return None, records
-    fits = {package.record: _fit(package, rivals, context) for package in rivals}
-    true = _true_one(rivals, list(fits.values()), context)
-    name, versions = rivals[0].name, listed([rival.version or "?" for rival in rivals])
-    stale = [rival for rival in rivals if rival is not true]
-    same_origin = len({rival.version for rival in rivals}) == 1 or all(
-        package.installer not in ("pip", "uv") for package in rivals
+    fits = {package.record: _fit(package, candidates, context) for package in candidates}
+    true = _true_record(candidates, list(fits.values()), context)
+    name, versions = (
+        candidates[0].name,
+        listed([candidate.version or "?" for candidate in candidates]),
     )
-    damage = MetadataFault(
+    stale = [candidate for candidate in candidates if candidate is not true]
+    same_origin = len({candidate.version for candidate in candidates}) == 1 or all(
+        package.installer not in ("pip", "uv") for package in candidates
+    )
+    fault = MetadataFault(
         f"{name}:duplicate",
-        f"{(true or rivals[0]).title} has {len(rivals)} records ({versions}), so pip and "
+        f"{(true or candidates[0]).title} has {len(candidates)} records ({versions}), so pip and "
         "importlib.metadata may report or remove the wrong one",
         stale[0].record,
         tuple(f"{record}: {_in_words(fit)}" for record, fit in fits.items()),
@@ -67,45 +70,49 @@ def examine_duplicates(
         if_managed="usual" if same_origin else "fault",
     )
     if true is None:
-        likeliest = max(rivals, key=lambda r: (not fits[r.record].contradicted, r.release))
-        again = Reinstall(likeliest, tuple(package.record for package in rivals))
-        evidence = (*damage.evidence, "The files do not show which one is true")
-        return damage._replace(evidence=evidence, reinstall=again), []
+        likeliest = max(candidates, key=lambda r: (not fits[r.record].contradicted, r.release))
+        again = Reinstall(likeliest, tuple(package.record for package in candidates))
+        evidence = (*fault.evidence, "The files do not show which one is true")
+        return fault._replace(evidence=evidence, reinstall=again), []
     moves = (MoveAside(package.record) for package in stale)
     moved = repair(f"Keep {true.record.name} and move the rest aside", *moves)
-    return damage._replace(repair=moved), [true]
+    return fault._replace(repair=moved), [true]
 
 
-def _true_one(
-    rivals: list[Distribution], fits: list[_Fit], context: MetadataContext
+def _true_record(
+    candidates: list[Distribution], fits: list[_Fit], context: MetadataContext
 ) -> Distribution | None:
     best = min(fits)
-    leaders = [rival for rival, fit in zip(rivals, fits, strict=True) if fit == best]
+    best_fitting = [
+        candidate for candidate, fit in zip(candidates, fits, strict=True) if fit == best
+    ]
     blank = [fit for fit in fits if fit.is_blank]
     # One whose METADATA is lost may still be the one whose RECORD matches.
     alone = len(blank) == len(fits) - 1 and all(fit.unproved for fit in blank)
     if best.is_blank or (not alone and (best.contradicted or best.mostly_missing)):
         return None
-    if len(leaders) == 1:
-        return leaders[0]
-    leaders = [
-        record for record in leaders if record.version in _stated_versions(record, context)
-    ] or leaders
+    if len(best_fitting) == 1:
+        return best_fitting[0]
+    best_fitting = [
+        record for record in best_fitting if record.version in _stated_versions(record, context)
+    ] or best_fitting
     # Where the files fit several alike, the one that was written last is the one installed.
-    hashed = all(any(file.digest for file in _files_of(record, context)) for record in leaders)
-    if len({record.version for record in leaders}) == 1 or (hashed and best.unsupported):
-        return max(leaders, key=lambda leader: (bool(_files_of(leader, context)), _written(leader)))
+    hashed = all(any(file.digest for file in _files_of(record, context)) for record in best_fitting)
+    if len({record.version for record in best_fitting}) == 1 or (hashed and best.unsupported):
+        return max(
+            best_fitting, key=lambda record: (bool(_files_of(record, context)), _written(record))
+        )
     return None
 
 
-def _fit(record: Distribution, rivals: list[Distribution], context: MetadataContext) -> _Fit:
+def _fit(record: Distribution, candidates: list[Distribution], context: MetadataContext) -> _Fit:
     """Judges by the files on which the records differ, so a patch to another is no matter."""
     files = _files_of(record, context)
-    lists = [set(_files_of(other, context)) for other in rivals]
-    telling = [file for file in files if not all(file in file_list for file_list in lists)][
+    lists = [set(_files_of(other, context)) for other in candidates]
+    distinctive = [file for file in files if not all(file in file_list for file_list in lists)][
         :_MOST_FILES
     ]
-    present = [file for file in telling if os.path.lexists(record.location / file.path)]
+    present = [file for file in distinctive if os.path.lexists(record.location / file.path)]
     verdicts = [_matches(record, file) for file in present]
     gone = sum(not os.path.lexists(record.location / file.path) for file in files[:_MOST_FILES])
     return _Fit(
@@ -114,7 +121,7 @@ def _fit(record: Distribution, rivals: list[Distribution], context: MetadataCont
         mostly_missing=bool(files) and gone > 0.9 * len(files[:_MOST_FILES]),
         unproved=True not in verdicts,
         unsupported=not present,
-        partly_missing=len(present) < len(telling),
+        partly_missing=len(present) < len(distinctive),
         is_copy=_is_copy(record, context),
     )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from envdoctor import Distribution, Fix, MoveAside, shell
 from envdoctor.facts.packages.inventory import eggs_among
 from envdoctor_checks.packages.metadata.context import MetadataContext
-from envdoctor_checks.packages.metadata.damage import MetadataFault, allow_reading
+from envdoctor_checks.packages.metadata.faults import MetadataFault, allow_reading
 from envdoctor_checks.packages.metadata.owners import Owners
 from envdoctor_checks.packages.metadata.screening import Suspects
 
@@ -16,20 +16,20 @@ from envdoctor_checks.packages.metadata.screening import Suspects
 def examine(suspects: Suspects, context: MetadataContext) -> Iterator[MetadataFault]:
     owners = Owners(context)
     subjects: set[str] = set()
-    for damage in _find(suspects, context):
-        moved = [s.path for s in _steps(damage) if isinstance(s, MoveAside)]
-        owner = next(filter(None, map(owners.of, moved or [damage.path])), None)
-        if owner and damage.if_managed == "usual":
+    for fault in _find(suspects, context):
+        moved = [s.path for s in _steps(fault) if isinstance(s, MoveAside)]
+        owner = next(filter(None, map(owners.of, moved or [fault.path])), None)
+        if owner and fault.if_managed == "usual":
             continue
-        if damage.subject in subjects:  # the same project, or file name, in a later folder
-            damage = damage._replace(subject=f"{damage.subject}:{damage.path.parent}")
-        subjects.add(damage.subject)
-        if damage.reinstall or damage.lost:
+        if fault.subject in subjects:  # the same project, or file name, in a later folder
+            fault = fault._replace(subject=f"{fault.subject}:{fault.path.parent}")
+        subjects.add(fault.subject)
+        if fault.reinstall or fault.lost:
             from envdoctor_checks.packages.metadata.sources import with_sources
 
-            damage = with_sources(damage, context.site)
-        movable = [*moved, *(damage.reinstall.in_the_way if damage.reinstall else ())]
-        yield damage._replace(owner=owner, spare_names={p: _spare_name(p) for p in movable})
+            fault = with_sources(fault, context.site)
+        movable = [*moved, *(fault.reinstall.in_the_way if fault.reinstall else ())]
+        yield fault._replace(owner=owner, spare_names={p: _spare_name(p) for p in movable})
 
 
 def _find(suspects: Suspects, context: MetadataContext) -> Iterator[MetadataFault]:
@@ -51,9 +51,9 @@ def _find(suspects: Suspects, context: MetadataContext) -> Iterator[MetadataFaul
     for records in suspects.duplicates:
         from envdoctor_checks.packages.metadata.duplicates import examine_duplicates
 
-        damage, kept = examine_duplicates(records, context)
+        fault, kept = examine_duplicates(records, context)
         superseded += [record for record in records if record not in kept]
-        yield from [damage] if damage else ()
+        yield from [fault] if fault else ()
     for record in suspects.records:
         from envdoctor_checks.packages.metadata.records import examine_record
 
@@ -79,8 +79,8 @@ def _egg_beside_a_record(
         )
 
 
-def _steps(damage: MetadataFault) -> tuple[object, ...]:
-    return damage.repair.steps if damage.repair else ()
+def _steps(fault: MetadataFault) -> tuple[object, ...]:
+    return fault.repair.steps if fault.repair else ()
 
 
 def _spare_name(path: Path) -> Path:

@@ -22,10 +22,10 @@ from envdoctor import (
 )
 from envdoctor.frameworks import is_framework
 from envdoctor.project import Project
-from envdoctor_checks.packages.metadata.damage import MetadataFault, Owner, Reinstall
+from envdoctor_checks.packages.metadata.faults import MetadataFault, Owner, Reinstall
 
 
-class Remedies(NamedTuple):
+class FindingBuilder(NamedTuple):
     site: Site
     system: System
     own_command: OwnCommand
@@ -33,40 +33,40 @@ class Remedies(NamedTuple):
     packages: Packages
     project: Project | None
 
-    def finding(self, damage: MetadataFault) -> Finding:
-        usual = damage.owner is not None and damage.if_managed == "note"
-        make = error if damage.stops_python else note if damage.harmless or usual else warning
-        names = [reinstall.distribution.name for reinstall in self._needed(damage)]
+    def finding(self, fault: MetadataFault) -> Finding:
+        usual = fault.owner is not None and fault.if_managed == "note"
+        make = error if fault.stops_python else note if fault.harmless or usual else warning
+        names = [reinstall.distribution.name for reinstall in self._needed(fault)]
         modules = [f"import:{name.replace('-', '_')}" for name in names]
         effects = [f"{kind}:{name}" for name in names for kind in ("missing", "files")]
         return make(
-            damage.message,
-            subject=damage.subject,
-            evidence=damage.evidence,
-            fixes=[Fix("Leave it to its package manager")] if usual else self._fixes(damage),
-            explains=(*damage.explains, *effects, *modules),
+            fault.message,
+            subject=fault.subject,
+            evidence=fault.evidence,
+            fixes=[Fix("Leave it to its package manager")] if usual else self._fixes(fault),
+            explains=(*fault.explains, *effects, *modules),
         )
 
-    def _fixes(self, damage: MetadataFault) -> list[Fix]:
-        repair = damage.repair
+    def _fixes(self, fault: MetadataFault) -> list[Fix]:
+        repair = fault.repair
         if repair and not repair.steps:
             return [repair]
-        if damage.owner:
-            return [self._by_its_manager(damage.owner, damage)]
-        reinstall = [self._reinstall(damage.reinstall, damage)] if damage.reinstall else []
+        if fault.owner:
+            return [self._by_its_manager(fault.owner, fault)]
+        reinstall = [self._reinstall(fault.reinstall, fault)] if fault.reinstall else []
         if repair is None:
             return reinstall
-        if not any(map(damage.path.is_relative_to, self.site.own)):
-            return [self._outside_the_environment(repair, damage), *reinstall]
+        if not any(map(fault.path.is_relative_to, self.site.own)):
+            return [self._outside_the_environment(repair, fault), *reinstall]
         # Once the last record of a package is moved aside, no check can tell that it was there.
         reminders = [
             Remind(f"If you still need {reinstall.distribution.title}, install it again", install)
-            for reinstall in damage.lost
+            for reinstall in fault.lost
             if (install := self._install(reinstall).command)
         ]
         command = self.own_command("fix", "--egg-info")
         moving = repair._replace(command=command, steps=(*repair.steps, *reminders), automatic=True)
-        if needed := self._needed(damage):
+        if needed := self._needed(fault):
             titles = listed([reinstall.distribution.title for reinstall in needed])
             both = shell.chain(
                 command, *(self._install(reinstall).command or "" for reinstall in needed)
@@ -74,9 +74,9 @@ class Remedies(NamedTuple):
             return [Fix(f"{repair.description}, and install {titles} again", both), moving]
         return [moving, *reinstall]
 
-    def _needed(self, damage: MetadataFault) -> list[Reinstall]:
+    def _needed(self, fault: MetadataFault) -> list[Reinstall]:
         """The lost packages whose absence is a fault too, so the cure must bring them back."""
-        if not damage.lost or damage.owner or damage.path.parent not in self.site.own:
+        if not fault.lost or fault.owner or fault.path.parent not in self.site.own:
             return []
         wanted = {package.name for package in self.packages if package.headers}
         for text in (
@@ -86,7 +86,7 @@ class Remedies(NamedTuple):
         for line in self.project.requirements if self.project else ():
             if line.role == "main" and not line.constraint:
                 wanted.add(line.name)
-        lost = (reinstall for reinstall in damage.lost if reinstall.distribution.name in wanted)
+        lost = (reinstall for reinstall in fault.lost if reinstall.distribution.name in wanted)
         return [reinstall for reinstall in lost if self._install(reinstall).command]
 
     def _install(self, reinstall: Reinstall) -> Fix:
@@ -96,14 +96,14 @@ class Remedies(NamedTuple):
         arguments = ("install", "--ignore-installed", "--no-deps", *reinstall.source)
         return self.installer.sequence("", arguments)
 
-    def _outside_the_environment(self, repair: Fix, damage: MetadataFault) -> Fix:
+    def _outside_the_environment(self, repair: Fix, fault: MetadataFault) -> Fix:
         description = f"{repair.description}; other environments may use this folder too"
         moved = [step.path for step in repair.steps if isinstance(step, MoveAside)]
-        command = shell.chain(*(shell.move(path, damage.spare_names[path]) for path in moved))
+        command = shell.chain(*(shell.move(path, fault.spare_names[path]) for path in moved))
         asking = self.own_command("fix", "--only", "packages.metadata", "--yes")
         return repair._replace(description=description, command=command or asking)
 
-    def _reinstall(self, reinstall: Reinstall, damage: MetadataFault) -> Fix:
+    def _reinstall(self, reinstall: Reinstall, fault: MetadataFault) -> Fix:
         distribution = reinstall.distribution
         description = f"Reinstall {distribution.title}"
         if not reinstall.same_version:
@@ -111,7 +111,7 @@ class Remedies(NamedTuple):
         install = self._install(reinstall)
         if not install.command:
             return Fix(f"{description}, the way it was installed in {distribution.location}")
-        moves = [shell.move(path, damage.spare_names[path]) for path in reinstall.in_the_way]
+        moves = [shell.move(path, fault.spare_names[path]) for path in reinstall.in_the_way]
         return Fix(
             description,
             shell.chain(*moves, install.command),
@@ -119,7 +119,7 @@ class Remedies(NamedTuple):
             replaces_framework=is_framework(distribution.name),
         )
 
-    def _by_its_manager(self, owner: Owner, damage: MetadataFault) -> Fix:
+    def _by_its_manager(self, owner: Owner, fault: MetadataFault) -> Fix:
         if owner.manager == "system":
             names = {self.system.family or "": owner.package}
             command = self.system.install(names, reinstall=True) if owner.package else None
@@ -129,7 +129,7 @@ class Remedies(NamedTuple):
             return Fix(description)
         conda = self.installer._replace(prefix=owner.prefix)
         fix = conda.conda_install(description, "--force-reinstall", owner.package)
-        if damage.subject.endswith(":duplicate"):  # conda's record is then the true one
+        if fault.subject.endswith(":duplicate"):  # conda's record is then the true one
             command = shell.chain(fix.command or "", self.own_command("fix", "--egg-info"))
             fix = fix._replace(command=command)
         return fix._replace(replaces_framework=is_framework(owner.package.partition("=")[0]))

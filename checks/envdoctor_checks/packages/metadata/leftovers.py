@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envdoctor import Distribution, MoveAside, listed, read_distribution
 from envdoctor_checks.packages.metadata.context import MetadataContext
-from envdoctor_checks.packages.metadata.damage import MetadataFault, Reinstall, repair
+from envdoctor_checks.packages.metadata.faults import MetadataFault, Reinstall, repair
 
 
 def examine_leftovers(folder: Path, names: list[str], context: MetadataContext) -> MetadataFault:

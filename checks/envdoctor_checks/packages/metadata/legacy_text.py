@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from envdoctor import load_table, unicode_codec
 
-Witness = Callable[[str], float]
+PathScore = Callable[[str], float]
 """How well the disk bears out one decoded line, from 0 to 1."""
 
 _SAMPLE_LINES = 200
@@ -39,13 +39,13 @@ class DecodedText(NamedTuple):
         return str(_table()["codecs"].get(self.codec, {}).get("title", other))
 
 
-class Clues(NamedTuple):
+class EncodingHints(NamedTuple):
     locale: tuple[str, ...] = ()
     """The codecs of the user's locale."""
     sibling: str | None = None
     """The codec that was proved for another file of the same package."""
-    witness: Witness | None = None
-    proves: Callable[[bytes], bool] | None = None
+    path_score: PathScore | None = None
+    matches_hash: Callable[[bytes], bool] | None = None
     """Whether this is the content that RECORD has a hash of."""
 
 
@@ -60,7 +60,7 @@ def locale_codecs(encoding: str, variables: Mapping[str, str]) -> tuple[str, ...
     return tuple(dict.fromkeys((*own, *by_language)))
 
 
-def read_legacy(content: bytes, clues: Clues) -> DecodedText | None:
+def read_legacy(content: bytes, hints: EncodingHints) -> DecodedText | None:
     """None if it is no text in any encoding."""
     if marked := unicode_codec(content):
         with contextlib.suppress(UnicodeDecodeError):
@@ -75,13 +75,13 @@ def read_legacy(content: bytes, clues: Clues) -> DecodedText | None:
     foreign = [line for line in lines if not is_utf8(line)]
     joined, pieces = b"".join(foreign), list(_pieces(lines))
     candidates = [codec for codec in _table()["codecs"] if _decodes(joined, codec)]
-    if clues.proves:
+    if hints.matches_hash:
         for codec in candidates:
-            if clues.proves((text := _decoded(pieces, codec, clues.witness)).encode()):
+            if hints.matches_hash((text := _decoded(pieces, codec, hints.path_score)).encode()):
                 return DecodedText(text, codec, _BY_HASH)
-    telling = foreign or [line for line in lines if not line.isascii()]
-    best, reason = _choose(candidates, telling[:_SAMPLE_LINES], clues)
-    return DecodedText(_decoded(pieces, best, clues.witness), best, reason)
+    distinctive = foreign or [line for line in lines if not line.isascii()]
+    best, reason = _choose(candidates, distinctive[:_SAMPLE_LINES], hints)
+    return DecodedText(_decoded(pieces, best, hints.path_score), best, reason)
 
 
 def _is_binary(text: str) -> bool:
@@ -89,23 +89,23 @@ def _is_binary(text: str) -> bool:
     return "\0" in text or len(_CONTROL.findall(text)) > len(text) * _MOST_CONTROLS
 
 
-def _choose(candidates: list[str], sample: list[bytes], clues: Clues) -> tuple[str, str]:
+def _choose(candidates: list[str], sample: list[bytes], hints: EncodingHints) -> tuple[str, str]:
     reason = None
-    if witness := clues.witness:
-        borne_out = _best(
-            candidates, lambda c: sum(witness(line.decode(c, "replace")) for line in sample)
+    if path_score := hints.path_score:
+        on_disk = _best(
+            candidates, lambda c: sum(path_score(line.decode(c, "replace")) for line in sample)
         )
-        if len(borne_out) < len(candidates):
-            candidates, reason = borne_out, _BY_PATHS
-    if clues.sibling in candidates:
-        return str(clues.sibling), reason or "the package's other files are in that encoding"
+        if len(on_disk) < len(candidates):
+            candidates, reason = on_disk, _BY_PATHS
+    if hints.sibling in candidates:
+        return str(hints.sibling), reason or "the package's other files are in that encoding"
     text = b"".join(sample)
     plausibility = {
         c: _plausibility(text.decode(c, "replace")[:_SAMPLE_BYTES], c) for c in candidates
     }
     # One-byte codecs decode anything, so the locale counts only where the result reads well.
     good_enough = max(plausibility.values()) * 0.7
-    for codec in clues.locale:
+    for codec in hints.locale:
         if codec in candidates and (_is_rare(codec) or plausibility[codec] >= good_enough):
             return codec, reason or "this locale uses that encoding"
     candidates = _best(
@@ -123,8 +123,10 @@ def _pieces(lines: list[bytes]) -> Iterator[bytes]:
             yield b"".join(run)
 
 
-def _decoded(pieces: list[bytes], codec: str, witness: Witness | None) -> str:
-    return "".join(p.decode("utf-8" if _stays_utf8(p, codec, witness) else codec) for p in pieces)
+def _decoded(pieces: list[bytes], codec: str, path_score: PathScore | None) -> str:
+    return "".join(
+        p.decode("utf-8" if _stays_utf8(p, codec, path_score) else codec) for p in pieces
+    )
 
 
 def _decodes(content: bytes, codec: str) -> bool:
@@ -135,15 +137,15 @@ def _decodes(content: bytes, codec: str) -> bool:
     return True
 
 
-def _stays_utf8(line: bytes, codec: str, witness: Witness | None) -> bool:
+def _stays_utf8(line: bytes, codec: str, path_score: PathScore | None) -> bool:
     """Short GBK can be valid UTF-8 by chance: the word for `folder` is."""
     if line.isascii() or not is_utf8(line):
         return line.isascii()
     if not _decodes(line, codec):
         return True
     text, other = line.decode(), line.decode(codec)
-    if witness and witness(text) != witness(other):
-        return witness(text) > witness(other)
+    if path_score and path_score(text) != path_score(other):
+        return path_score(text) > path_score(other)
     letters = [character for character in text if not character.isascii()]
     by_chance = max(letters) < "\u0800" and not all(map(str.isalpha, letters))
     return not by_chance or "common" not in _table()["codecs"][codec]

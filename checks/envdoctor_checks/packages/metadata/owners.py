@@ -7,18 +7,18 @@ from pathlib import Path
 
 from envdoctor import CondaRecords, find_program
 from envdoctor_checks.packages.metadata.context import MetadataContext
-from envdoctor_checks.packages.metadata.damage import Owner
+from envdoctor_checks.packages.metadata.faults import Owner
 
 _SYSTEM_FOLDERS = ("/usr/lib/", "/usr/lib64/", "/usr/share/", "/usr/libexec/")
 _IMMUTABLE_STORES = ("/nix/store/", "/gnu/store/")
 # How to ask who owns a path, and where the package's name is in the answer.
-_QUESTIONS = (
+_OWNER_QUERIES = (
     (("dpkg-query", "-S"), r"^([a-z0-9][a-z0-9.+-]+)(?::\w+)?[:,] "),
     (("rpm", "-qf", "--queryformat", "%{NAME}\\n"), r"^([\w.+-]+)$"),
     (("pacman", "-Qqo"), r"^([\w.+@-]+)$"),
     (("apk", "info", "-W"), r"owned by (\S+?)-\d"),
 )
-_LONGEST_QUESTION = 10.0
+_QUERY_TIMEOUT = 10.0
 
 
 class Owners:
@@ -40,10 +40,10 @@ class Owners:
 
     def _system_package(self, path: Path) -> Owner | None:
         variables = {**self._context.variables, "LC_ALL": "C"}
-        for (name, *options), pattern in _QUESTIONS:
+        for (name, *options), pattern in _OWNER_QUERIES:
             if program := find_program(name, {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}):
                 result = self._context.children.run(
-                    [program, *options, path], timeout=_LONGEST_QUESTION, variables=variables
+                    [program, *options, path], timeout=_QUERY_TIMEOUT, variables=variables
                 )
                 found = re.search(pattern, result.stdout, re.M) if result.succeeded else None
                 if found or result.status != 1:

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from envdoctor import Rename, parse_rows
-from envdoctor_checks.packages.metadata.legacy_text import Witness
+from envdoctor_checks.packages.metadata.legacy_text import PathScore
 
 
 def listed_path(line: str, *, is_record: bool) -> str:
@@ -16,7 +16,7 @@ def listed_path(line: str, *, is_record: bool) -> str:
     return path.replace("\\", "/")
 
 
-def witness_in(folder: Path, *, is_record: bool = False) -> Witness:
+def path_score_in(folder: Path, *, is_record: bool = False) -> PathScore:
     """Counts folders too: the file itself may be gone, or be mounted later."""
 
     @functools.cache

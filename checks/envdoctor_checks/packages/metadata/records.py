@@ -20,7 +20,7 @@ from envdoctor import (
 )
 from envdoctor_checks.packages.metadata import paths, screening, transcoding
 from envdoctor_checks.packages.metadata.context import MetadataContext
-from envdoctor_checks.packages.metadata.damage import (
+from envdoctor_checks.packages.metadata.faults import (
     MetadataFault,
     Reinstall,
     allow_reading,
@@ -35,30 +35,30 @@ _RUN_OF_NULS = b"\0" * 8
 def examine_record(distribution: Distribution, context: MetadataContext) -> Iterator[MetadataFault]:
     record, real = distribution.record, Path(os.path.realpath(distribution.record))
     is_foreign = os.path.isdir(real) and not real.is_relative_to(os.path.realpath(record.parent))
-    for damage in _find_damage(distribution, context):
-        rewrites = damage.repair and any(isinstance(s, WriteFile) for s in damage.repair.steps)
-        if is_foreign and (rewrites or damage.reinstall):  # pip, too, would write through the link
-            evidence = (*damage.evidence, f"It is a link to {real}, where `fix` does not write")
-            again = (damage.reinstall or Reinstall(distribution))._replace(in_the_way=(record,))
-            damage = damage._replace(evidence=evidence, repair=None, reinstall=again)
-        yield damage
+    for fault in _find_faults(distribution, context):
+        rewrites = fault.repair and any(isinstance(s, WriteFile) for s in fault.repair.steps)
+        if is_foreign and (rewrites or fault.reinstall):  # pip, too, would write through the link
+            evidence = (*fault.evidence, f"It is a link to {real}, where `fix` does not write")
+            again = (fault.reinstall or Reinstall(distribution))._replace(in_the_way=(record,))
+            fault = fault._replace(evidence=evidence, repair=None, reinstall=again)
+        yield fault
 
 
-def _find_damage(distribution: Distribution, context: MetadataContext) -> Iterator[MetadataFault]:
+def _find_faults(distribution: Distribution, context: MetadataContext) -> Iterator[MetadataFault]:
     file_list = context.file_lists.of(distribution)
     files = _read_files(distribution, file_list)
     contents = {path: content for path, content in files.items() if isinstance(content, bytes)}
-    readings = transcoding.read_foreign_files(distribution, file_list, contents, context.locale)
-    decoded = files | {path: reading.text.encode() for path, reading in readings.items()}
+    decodings = transcoding.read_foreign_files(distribution, file_list, contents, context.locale)
+    decoded = files | {path: decoding.text.encode() for path, decoding in decodings.items()}
     defects = {
         path: defect
         for path, content in decoded.items()
         if (defect := _defect(path, content, distribution, file_list))
     }
     # Junk decodes in some encoding too, and converting it would cure nothing.
-    texts = {path: reading for path, reading in readings.items() if path not in defects}
-    if damage := transcoding.encoding_damage(distribution, file_list, contents, texts):
-        yield damage
+    texts = {path: decoding for path, decoding in decodings.items() if path not in defects}
+    if fault := transcoding.encoding_fault(distribution, file_list, contents, texts):
+        yield fault
     if set(defects) == {file_list.file}:
         yield from _without_list(distribution, file_list, defects[file_list.file], context)
     elif defects:
@@ -132,7 +132,7 @@ def _without_list(
 ) -> Iterator[MetadataFault]:
     content, file = file_list.content, file_list.file
     missing = isinstance(content, Unreadable) and content.missing
-    damage = MetadataFault(
+    fault = MetadataFault(
         f"{distribution.name}:{file.name}",
         f"{distribution.title}'s {file.name} {defect}, so pip cannot upgrade or remove it cleanly",
         distribution.record,
@@ -141,15 +141,15 @@ def _without_list(
         if_managed="usual" if missing or content == b"" else "fault",
     )
     if _is_forbidden(content):
-        yield damage._replace(repair=allow_reading(distribution.record), reinstall=None)
+        yield fault._replace(repair=allow_reading(distribution.record), reinstall=None)
         return
     rebuilt = rebuilt_list(distribution, context) if missing or isinstance(content, bytes) else None
     if isinstance(rebuilt, bytes):
         step = WriteFile(file, content if isinstance(content, bytes) else None, rebuilt)
-        yield damage._replace(repair=repair("Rebuild it from the package's own folders", step))
+        yield fault._replace(repair=repair("Rebuild it from the package's own folders", step))
     else:
         why_not = (f"It cannot be rebuilt: {rebuilt}",) if rebuilt else ()
-        yield damage._replace(evidence=(*damage.evidence, *why_not))
+        yield fault._replace(evidence=(*fault.evidence, *why_not))
 
 
 def _unreadable(
@@ -169,7 +169,7 @@ def _unreadable(
     only_absent = set(defects.values()) == {"is missing"}
     # pip would wait for ever on a FIFO, and uv stops at a list that it cannot parse.
     in_the_way = [path for path in defects if _is_in_the_way(path, files[path])]
-    damage = MetadataFault(
+    fault = MetadataFault(
         f"{name}:unreadable",
         f"{what} {defect}, so {consequence}",
         record,
@@ -179,12 +179,12 @@ def _unreadable(
         if_managed="usual" if only_absent and not is_metadata else "fault",
     )
     if any(map(_is_forbidden, files.values())):
-        return damage._replace(repair=allow_reading(record), reinstall=None)
-    if is_metadata and _is_empty_shell(distribution, files, context):
+        return fault._replace(repair=allow_reading(record), reinstall=None)
+    if is_metadata and _is_empty_record(distribution, files, context):
         moved = repair("Move the empty record aside", MoveAside(record))
         lost = (Reinstall(distribution),) if _has_modules(distribution, context) else ()
-        return damage._replace(repair=moved, reinstall=None, lost=lost)
-    return damage
+        return fault._replace(repair=moved, reinstall=None, lost=lost)
+    return fault
 
 
 def _has_modules(distribution: Distribution, context: MetadataContext) -> bool:
@@ -199,7 +199,7 @@ def _is_in_the_way(path: Path, content: bytes | Unreadable) -> bool:
     return path.name not in ("METADATA", "entry_points.txt", "top_level.txt")
 
 
-def _is_empty_shell(
+def _is_empty_record(
     distribution: Distribution, files: Mapping[Path, bytes | Unreadable], context: MetadataContext
 ) -> bool:
     """It says neither what it is nor which files it has, and no program gets anything from it."""

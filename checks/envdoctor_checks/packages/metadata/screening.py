@@ -59,8 +59,8 @@ def screen(site: Site, startup: Startup, packages: Packages, file_lists: FileLis
         for folder in site.folders
         for name in sorted(n for n in site.listings[folder] if n.endswith((".pth", ".egg-link")))
     ]
-    said = startup.result.stderr if startup.result else ""
-    starts_cleanly = not startup.site_fails and "Error processing line" not in said
+    stderr = startup.result.stderr if startup.result else ""
+    starts_cleanly = not startup.site_fails and "Error processing line" not in stderr
     path = startup.interpreter.path if startup.interpreter else ()
     return Suspects(
         [record for record in packages.records if not looks_sound(record, file_lists.of(record))],

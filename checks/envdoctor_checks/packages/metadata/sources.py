@@ -7,17 +7,17 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from envdoctor import Site, text_or_empty
-from envdoctor_checks.packages.metadata.damage import MetadataFault, Reinstall
+from envdoctor_checks.packages.metadata.faults import MetadataFault, Reinstall
 
 _PYTORCH_INDEX = "https://download.pytorch.org/whl/"
 
 
-def with_sources(damage: MetadataFault, site: Site) -> MetadataFault:
+def with_sources(fault: MetadataFault, site: Site) -> MetadataFault:
     def sourced(reinstall: Reinstall) -> Reinstall:
         return reinstall._replace(source=_source_of(reinstall, site))
 
-    reinstall = sourced(damage.reinstall) if damage.reinstall else None
-    return damage._replace(reinstall=reinstall, lost=tuple(map(sourced, damage.lost)))
+    reinstall = sourced(fault.reinstall) if fault.reinstall else None
+    return fault._replace(reinstall=reinstall, lost=tuple(map(sourced, fault.lost)))
 
 
 def _source_of(reinstall: Reinstall, site: Site) -> tuple[str, ...]:

@@ -18,8 +18,8 @@ from envdoctor import (
 )
 from envdoctor_checks.packages.metadata import paths
 from envdoctor_checks.packages.metadata.context import MetadataContext
-from envdoctor_checks.packages.metadata.damage import MetadataFault, allow_reading, repair
-from envdoctor_checks.packages.metadata.legacy_text import Clues, is_utf8, read_legacy
+from envdoctor_checks.packages.metadata.faults import MetadataFault, allow_reading, repair
+from envdoctor_checks.packages.metadata.legacy_text import EncodingHints, is_utf8, read_legacy
 from envdoctor_checks.packages.metadata.screening import is_code, path_lines
 
 # From site.py of 3.12.3 and 3.12.4: the latter tries UTF-8 first, and takes a byte-order mark.
@@ -33,12 +33,12 @@ def examine_startup_files(files: list[Path], context: MetadataContext) -> list[M
     """`files` are all of them, in the order in which Python reads them."""
     # Most versions pass over hidden files, such as the `._name.pth` that macOS adds to archives.
     visible = [file for file in files if not file.name.startswith(".")]
-    found = {file: damage for file in visible if (damage := _by_content(file, context))}
-    for damage in _raising(files, context):
-        if damage.path not in found or found[damage.path].harmless:
-            found[damage.path] = damage
-    if context.startup.site_fails and not any(damage.stops_python for damage in found.values()):
-        found |= {damage.path: damage for damage in _by_experiment(files, context)}
+    found = {file: fault for file in visible if (fault := _by_content(file, context))}
+    for fault in _raising(files, context):
+        if fault.path not in found or found[fault.path].harmless:
+            found[fault.path] = fault
+    if context.startup.site_fails and not any(fault.stops_python for fault in found.values()):
+        found |= {fault.path: fault for fault in _by_experiment(files, context)}
     return list(found.values())
 
 
@@ -61,11 +61,11 @@ def _by_content(file: Path, context: MetadataContext) -> MetadataFault | None:
         return _misread(file, content, encoding, context)
     if file.suffix == ".egg-link" and not text.strip():
         message = f"{file.name} is empty, so pip cannot tell where that package is"
-        return _damage(file, message, _moved(file))
+        return _fault(file, message, _moved(file))
     if missing := _missing_folders(file, text):
         message = f"{file.name} points to {missing[0]}, which is missing, so nothing is found there"
         advice = Fix("Mount or restore that folder, or install the package again")
-        return _damage(file, message, advice)._replace(harmless=True)
+        return _fault(file, message, advice)._replace(harmless=True)
     return None
 
 
@@ -90,13 +90,13 @@ def _undecodable(
     else:
         state, fix = _converted(file, content, encoding, context)
         message = f"{file.name} {state}, so {consequence}"
-    return _damage(file, message, fix, stops=stops)
+    return _fault(file, message, fix, stops=stops)
 
 
 def _misread(file: Path, content: bytes, encoding: str, context: MetadataContext) -> MetadataFault:
     state, fix = _converted(file, content, encoding, context)
     reader = "Python" if file.suffix == ".pth" else "pip"
-    return _damage(file, f"{file.name} {state}, so {reader} misses what it names", fix)
+    return _fault(file, f"{file.name} {state}, so {reader} misses what it names", fix)
 
 
 def _converted(
@@ -105,10 +105,10 @@ def _converted(
     """What state it is in, and the repair."""
     if is_utf8(content) and b"\0" not in content and not unicode_codec(content):
         text, title = content.decode(), "UTF-8"
-    elif reading := read_legacy(
-        content, Clues(context.locale, None, paths.witness_in(file.parent))
+    elif decoding := read_legacy(
+        content, EncodingHints(context.locale, None, paths.path_score_in(file.parent))
     ):
-        text, title = reading.text, reading.title
+        text, title = decoding.text, decoding.title
     else:
         kept = content.rstrip(b"\0")
         if kept.endswith(b"\n") and b"\0" not in kept and kept.isascii():
@@ -129,17 +129,17 @@ def _unreadable(file: Path, failure: Unreadable, context: MetadataContext) -> Me
     if os.path.exists(file) and stat.S_ISFIFO(os.stat(file).st_mode):
         message = f"{file.name} is a FIFO, so whatever reads it waits for ever"
         stops = file.suffix == ".pth" and context.startup.site_fails
-        return _damage(file, message, _moved(file), stops=stops)
+        return _fault(file, message, _moved(file), stops=stops)
     message = f"{file.name} {failure.reason}, so what it names is not found"
     if "loop" in failure.reason:
-        return _damage(file, message, _moved(file))
+        return _fault(file, message, _moved(file))
     again = Fix("Install its package again")
-    return _damage(file, message, allow_reading(file) if "denied" in failure.reason else again)
+    return _fault(file, message, allow_reading(file) if "denied" in failure.reason else again)
 
 
 def _raising(files: list[Path], context: MetadataContext) -> Iterator[MetadataFault]:
-    said = context.startup.result.stderr if context.startup.result else ""
-    for block in said.split("\nRemainder of file ignored")[:-1]:
+    stderr = context.startup.result.stderr if context.startup.result else ""
+    for block in stderr.split("\nRemainder of file ignored")[:-1]:
         failed = re.findall(r"^Error processing line (\d+) of (.+):$", block, re.M)
         file = _file_called(failed[-1][1], files) if failed else None
         # site.py indents the traceback by two, and the frames in it by more.
@@ -148,7 +148,7 @@ def _raising(files: list[Path], context: MetadataContext) -> Iterator[MetadataFa
         if file and not _is_cured_by_pythonpath(error, context):
             number = int(failed[-1][0])
             message = f"Line {number} of {file.name} fails each time Python starts: {error}"
-            yield _damage(file, message, _without_line(file, number))
+            yield _fault(file, message, _without_line(file, number))
 
 
 def _file_called(printed: str, files: list[Path]) -> Path | None:
@@ -194,11 +194,11 @@ def _by_experiment(files: list[Path], context: MetadataContext) -> Iterator[Meta
     path, began = result.answers[-1]
     file = _file_called(os.fsdecode(os.fsencode(path)), files)
     if file and not (result.timed_out and result.seconds - began < _HUNG_AFTER):
-        last_words = [line.strip()[:300] for line in result.stderr.splitlines() if line.strip()]
+        stderr_lines = [line.strip()[:300] for line in result.stderr.splitlines() if line.strip()]
         ending = "hangs" if result.timed_out else "stops"
-        damage = _damage(file, f"{file.name} {ending} Python at start-up", _moved(file), stops=True)
-        evidence = (*damage.evidence, f"Reading it, Python {result.ending}", *last_words[-1:])
-        yield damage._replace(evidence=evidence)
+        fault = _fault(file, f"{file.name} {ending} Python at start-up", _moved(file), stops=True)
+        evidence = (*fault.evidence, f"Reading it, Python {result.ending}", *stderr_lines[-1:])
+        yield fault._replace(evidence=evidence)
 
 
 def _missing_folders(file: Path, text: str) -> list[str]:
@@ -210,7 +210,7 @@ def _moved(file: Path) -> Fix:
     return repair("Move it aside", MoveAside(file))
 
 
-def _damage(file: Path, message: str, fix: Fix, *, stops: bool = False) -> MetadataFault:
+def _fault(file: Path, message: str, fix: Fix, *, stops: bool = False) -> MetadataFault:
     effects = ("startup",) if stops else ()
     evidence = (f"It is in {file.parent}",)
     return MetadataFault(

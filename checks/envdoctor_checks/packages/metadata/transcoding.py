@@ -7,8 +7,8 @@ from pathlib import Path
 
 from envdoctor import Distribution, FileList, Step, WriteFile, listed
 from envdoctor_checks.packages.metadata import paths
-from envdoctor_checks.packages.metadata.damage import MetadataFault, repair
-from envdoctor_checks.packages.metadata.legacy_text import Clues, DecodedText, read_legacy
+from envdoctor_checks.packages.metadata.faults import MetadataFault, repair
+from envdoctor_checks.packages.metadata.legacy_text import DecodedText, EncodingHints, read_legacy
 from envdoctor_checks.packages.metadata.screening import is_plain_text
 
 _LISTS = ("RECORD", "installed-files.txt", "SOURCES.txt")
@@ -35,53 +35,55 @@ def read_foreign_files(
     locale: tuple[str, ...],
 ) -> dict[Path, DecodedText]:
     """Those that are text, but not UTF-8. Lists go first, since the disk can prove their codec."""
-    readings: dict[Path, DecodedText] = {}
+    decodings: dict[Path, DecodedText] = {}
     sibling = None
     for path in sorted(contents, key=lambda path: path != file_list.file):
         content = contents[path]
         if _is_utf8_cut_short(content) or (is_plain_text(content) and not _may_pass(path, content)):
             continue
-        clues = Clues(locale, sibling)
+        hints = EncodingHints(locale, sibling)
         if path.name in (*_LISTS, "top_level.txt"):
             base = _base_of(path, distribution)
-            clues = clues._replace(witness=paths.witness_in(base, is_record=path.name == "RECORD"))
+            hints = hints._replace(
+                path_score=paths.path_score_in(base, is_record=path.name == "RECORD")
+            )
         if digest := recorded_digest(path, file_list):
-            clues = clues._replace(proves=functools.partial(_matches, digest))
-        reading = read_legacy(content, clues)
-        if reading and (not is_plain_text(content) or _finds_more(reading, content, clues)):
-            readings[path] = reading
-            sibling = reading.codec if reading.is_proved else sibling
-    return readings
+            hints = hints._replace(matches_hash=functools.partial(_matches, digest))
+        decoding = read_legacy(content, hints)
+        if decoding and (not is_plain_text(content) or _finds_more(decoding, content, hints)):
+            decodings[path] = decoding
+            sibling = decoding.codec if decoding.is_proved else sibling
+    return decodings
 
 
-def encoding_damage(
+def encoding_fault(
     distribution: Distribution,
     file_list: FileList,
     contents: Mapping[Path, bytes],
-    readings: Mapping[Path, DecodedText],
+    decodings: Mapping[Path, DecodedText],
 ) -> MetadataFault | None:
-    readings = {
-        path: reading
-        for path, reading in readings.items()
-        if reading.codec != "utf-8-sig" or path.name not in _UNHARMED_BY_A_MARK
+    decodings = {
+        path: decoding
+        for path, decoding in decodings.items()
+        if decoding.codec != "utf-8-sig" or path.name not in _UNHARMED_BY_A_MARK
     }
-    if not readings:
+    if not decodings:
         return None
-    worst = min(readings, key=lambda path: path.name not in _CONSEQUENCES)
-    table = _CONSEQUENCES_OF_A_MARK if readings[worst].codec == "utf-8-sig" else _CONSEQUENCES
+    worst = min(decodings, key=lambda path: path.name not in _CONSEQUENCES)
+    table = _CONSEQUENCES_OF_A_MARK if decodings[worst].codec == "utf-8-sig" else _CONSEQUENCES
     kind = "PKG-INFO" if worst == distribution.record else worst.name
     consequence = table.get(kind, f"programs that read {kind} fail or misread it")
-    names = listed([path.name for path in readings])
+    names = listed([path.name for path in decodings])
     return MetadataFault(
         f"{distribution.name}:encoding",
-        f"{distribution.title}'s {names} {'is' if len(readings) == 1 else 'are'} in "
-        f"{readings[worst].title}, not plain UTF-8, so {consequence}",
+        f"{distribution.title}'s {names} {'is' if len(decodings) == 1 else 'are'} in "
+        f"{decodings[worst].title}, not plain UTF-8, so {consequence}",
         distribution.record,
         tuple(
-            f"{path} is in {package.title}: {package.reason}" for path, package in readings.items()
+            f"{path} is in {package.title}: {package.reason}" for path, package in decodings.items()
         ),
-        repair("Convert to UTF-8", *_steps(distribution, file_list, contents, readings)),
-        explains=(f"files:{distribution.name}",) if file_list.file in readings else (),
+        repair("Convert to UTF-8", *_steps(distribution, file_list, contents, decodings)),
+        explains=(f"files:{distribution.name}",) if file_list.file in decodings else (),
     )
 
 
@@ -94,16 +96,16 @@ def _steps(
     distribution: Distribution,
     file_list: FileList,
     contents: Mapping[Path, bytes],
-    readings: Mapping[Path, DecodedText],
+    decodings: Mapping[Path, DecodedText],
 ) -> list[Step]:
     """In an order in which a run that is killed leaves the rest to be found again."""
     steps: list[Step] = []
-    new = {path: reading.text.encode() for path, reading in readings.items()}
+    new = {path: decoding.text.encode() for path, decoding in decodings.items()}
     list_file, is_record = file_list.file, file_list.file.name == "RECORD"
-    if (reading := readings.get(list_file)) and not reading.codec.startswith("utf"):
-        names = [paths.listed_path(line, is_record=is_record) for line in reading.text.split("\n")]
+    if (decoding := decodings.get(list_file)) and not decoding.codec.startswith("utf"):
+        names = [paths.listed_path(line, is_record=is_record) for line in decoding.text.split("\n")]
         base = _base_of(list_file, distribution)
-        steps += paths.renames_to_match(names, base, reading.codec, distribution.location)
+        steps += paths.renames_to_match(names, base, decoding.codec, distribution.location)
     rows = new.pop(list_file, contents.get(list_file))
     if rows is not None:
         for path in new if is_record else ():
@@ -132,12 +134,12 @@ def _may_pass(path: Path, content: bytes) -> bool:
     return not all(os.path.lexists(os.path.join(path.parent, line)) for line in foreign)
 
 
-def _finds_more(reading: DecodedText, content: bytes, clues: Clues) -> bool:
+def _finds_more(decoding: DecodedText, content: bytes, hints: EncodingHints) -> bool:
     def found(text: str) -> float:
         lines = (line for line in text.split("\n") if not line.isascii())
-        return sum(map(clues.witness, lines)) if clues.witness else 0
+        return sum(map(hints.path_score, lines)) if hints.path_score else 0
 
-    return found(reading.text) > found(content.decode())
+    return found(decoding.text) > found(content.decode())
 
 
 def _matches(digest: str, content: bytes) -> bool:

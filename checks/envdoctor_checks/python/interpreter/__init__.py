@@ -29,7 +29,7 @@ from envdoctor import (
     shell,
     warning,
 )
-from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment, rebuild
+from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment, rebuild_fix
 from envdoctor_checks.python.interpreter.pip_on_path import PipOnPath, scripts_of
 
 
@@ -57,7 +57,7 @@ def interpreter_starts(
     settings: Settings,
     target: Target,
     startup: Startup,
-    broken: BrokenEnvironment,
+    environment: BrokenEnvironment,
     activation: Activation,
     system: System,
     pip: PipOnPath | None,
@@ -80,7 +80,7 @@ def interpreter_starts(
     if not startup.starts:
         from envdoctor_checks.python.interpreter.start_failures import start_failures
 
-        yield from start_failures(settings, target, startup, broken, system)
+        yield from start_failures(settings, target, startup, environment, system)
     if interpreter is None:
         return
     yield Summary(f"Python {interpreter.full_version} starts")
@@ -96,9 +96,9 @@ def interpreter_starts(
             fixes=[Fix("Use a newer Python, or name one with --python")],
         )
     if startup.starts and startup.result:
-        yield from _complaints(startup.result.stderr, settings)
-    if broken.stranded_packages:
-        yield _stranded(interpreter, broken.stranded_packages, broken, target)
+        yield from _startup_warnings(startup.result.stderr, settings)
+    if environment.stranded_packages:
+        yield _stranded(interpreter, environment.stranded_packages, environment, target)
     elif activation.is_overridden and target.activated:
         yield warning(
             f"{target.activated} is activated, but `python` is {target.on_path}",
@@ -113,7 +113,7 @@ def interpreter_starts(
         yield note(message, subject="pip")
 
 
-def _complaints(stderr: str, settings: Settings) -> Iterator[Finding]:
+def _startup_warnings(stderr: str, settings: Settings) -> Iterator[Finding]:
     """Of a start that succeeds. Those about .pth files belong to packages.metadata."""
     for module, failure in re.findall(r"Error in (\w+customize);.*\n(.*)", stderr):
         yield warning(
@@ -124,20 +124,20 @@ def _complaints(stderr: str, settings: Settings) -> Iterator[Finding]:
     if ignored := set(re.findall(r"object '(.+)' from LD_PRELOAD cannot be preloaded", stderr)):
         entries = re.split("[: ]", settings.variables.get("LD_PRELOAD", ""))
         rest = ":".join(entry for entry in entries if entry and entry not in ignored)
-        cure = shell.set_or_unset_variable("LD_PRELOAD", rest)
+        command = shell.set_or_unset_variable("LD_PRELOAD", rest)
         yield warning(
             f"LD_PRELOAD names {listed(sorted(ignored))}, which cannot be loaded, so Python runs "
             "without it",
             subject="LD_PRELOAD",
-            fixes=[Fix("Take it out of LD_PRELOAD", cure)],
+            fixes=[Fix("Take it out of LD_PRELOAD", command)],
             symptom_of=[f"library:{os.path.basename(name)}" for name in sorted(ignored)],
         )
 
 
 def _stranded(
-    interpreter: Interpreter, packages: Path, broken: BrokenEnvironment, target: Target
+    interpreter: Interpreter, packages: Path, environment: BrokenEnvironment, target: Target
 ) -> Finding:
-    subject, fix = "upgraded", rebuild(target, broken)
+    subject, fix = "upgraded", rebuild_fix(target, environment)
     if target.venv:
         cause = f"The venv's base is now Python {dotted(interpreter.version[:2])}"
     elif home := interpreter.variables.get("PYTHONHOME"):

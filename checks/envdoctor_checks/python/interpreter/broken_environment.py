@@ -86,36 +86,36 @@ def inspect_broken_environment(
     )
 
 
-def rebuild(target: Target, broken: BrokenEnvironment) -> Fix:
-    prefix, wanted = target.prefix, f"Python {broken.version}".strip()
+def rebuild_fix(target: Target, environment: BrokenEnvironment) -> Fix:
+    prefix, wanted = target.prefix, f"Python {environment.version}".strip()
     if not prefix:
         return Fix("Reinstall this Python the way it was installed")
-    if broken.conda:
-        return Fix("Reinstall the environment's Python", _conda_reinstall(prefix, broken))
-    if not broken.replacement:
+    if environment.conda:
+        return Fix("Reinstall the environment's Python", _conda_reinstall(prefix, environment))
+    if not environment.replacement:
         return Fix(f"Install {wanted} again, then check again for the command that reattaches it")
     shared = target.venv.get("include-system-site-packages", "").lower() == "true"
     options = ["--without-pip", *["--system-site-packages"] * shared]
     # With -I, since this cure comes before those for PYTHONPATH and for a logging.py here.
-    attach = shell.command(broken.replacement, "-I", "-m", "venv", *options, prefix)
+    attach = shell.command(environment.replacement, "-I", "-m", "venv", *options, prefix)
     if not shell.POWERSHELL:  # venv leaves existing links as they are, even dead ones
-        names = dict.fromkeys(("python", "python3", f"python{broken.version}"))
+        names = dict.fromkeys(("python", "python3", f"python{environment.version}"))
         attach = shell.chain(
             shell.command("rm", "-f", *(prefix / "bin" / n for n in names)), attach
         )
     return Fix(f"Attach the environment to a working {wanted}; its packages stay", attach)
 
 
-def _conda_reinstall(prefix: Path, broken: BrokenEnvironment) -> str:
+def _conda_reinstall(prefix: Path, environment: BrokenEnvironment) -> str:
     conda, spec = (
-        broken.conda or "conda",
-        f"python={broken.version}" if broken.version else "python",
+        environment.conda or "conda",
+        f"python={environment.version}" if environment.version else "python",
     )
     install = (conda, "install", "-y", "-p", prefix, "--force-reinstall", spec)
-    if "mamba" not in os.path.basename(conda) or not broken.conda_pip:
+    if "mamba" not in os.path.basename(conda) or not environment.conda_pip:
         return shell.command(*install)
     # Where it has a record of pip, mamba 2 first runs `python -m pip inspect`, and gives up.
-    return shell.chain(shell.remove(broken.conda_pip), shell.command(*install, "pip"))
+    return shell.chain(shell.remove(environment.conda_pip), shell.command(*install, "pip"))
 
 
 def _environments_version(target: Target) -> str:

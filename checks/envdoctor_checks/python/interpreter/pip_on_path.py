@@ -71,8 +71,8 @@ def find_pip(
     if beside_python or not has_pip:
         foreign = not has_pip or target.python != target.on_path
         return found._replace(foreign=foreign, belongs_to_shells_python=beside_python)
-    said = children.run([program, "--version"], variables=_quiet(interpreter), timeout=5).stdout
-    home = re.search(r" from (.+)[/\\]pip \(", said)
+    output = children.run([program, "--version"], variables=_quiet(interpreter), timeout=5).stdout
+    home = re.search(r" from (.+)[/\\]pip \(", output)
     foreign = bool(home) and not any(_same(home[1], folder) for folder in site.listings if home)
     return found._replace(foreign=foreign)
 

@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envdoctor import ChildResult, Finding, Fix, Settings, Startup, System, Target, error, shell
-from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment, rebuild
+from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment, rebuild_fix
 
 _SAFE_TO_SHOW = ("PYTHONHOME", "PYTHONHASHSEED", "PYTHONMALLOC", "PYTHONUTF8", "LD_", "PYENV_")
 
 
 def start_failures(
-    settings: Settings, target: Target, startup: Startup, broken: BrokenEnvironment, system: System
+    settings: Settings,
+    target: Target,
+    startup: Startup,
+    environment: BrokenEnvironment,
+    system: System,
 ) -> Iterator[Finding]:
     python, result = target.python, startup.result
     if python is None or result is None:
@@ -22,12 +26,12 @@ def start_failures(
         yield from (_bad_variable(name, result, settings) for name in startup.bad_variables)
         if startup.site_fails:
             yield _site_fails(python, result)
-    elif target.prefix and not broken.environment_exists:
-        yield _environment_gone(target.prefix, target.activated_by, broken.moved_to)
-    elif not broken.exists:
-        yield _interpreter_gone(python, target, broken)
+    elif target.prefix and not environment.environment_exists:
+        yield _environment_gone(target.prefix, target.activated_by, environment.moved_to)
+    elif not environment.exists:
+        yield _interpreter_gone(python, target, environment)
     else:
-        yield _damaged(python, result, target, broken)
+        yield _start_failure(python, result, target, environment)
 
 
 def _site_fails(python: Path, result: ChildResult) -> Finding:
@@ -53,30 +57,32 @@ def _environment_gone(prefix: Path, variable: str, moved_to: Path | None) -> Fin
     return error(message, subject="gone", evidence=evidence, fixes=fixes)
 
 
-def _interpreter_gone(python: Path, target: Target, broken: BrokenEnvironment) -> Finding:
-    cause = f"is a link to {broken.link}, which is gone" if broken.link else "is gone"
-    if broken.link == str(python):
+def _interpreter_gone(python: Path, target: Target, environment: BrokenEnvironment) -> Finding:
+    cause = f"is a link to {environment.link}, which is gone" if environment.link else "is gone"
+    if environment.link == str(python):
         cause = "is a link that leads back to itself"
     evidence = [f"It was made from {target.venv['home']}"] if "home" in target.venv else []
-    fixes = [rebuild(target, broken)]
+    fixes = [rebuild_fix(target, environment)]
     return error(f"{python} {cause}", subject="gone", evidence=evidence, fixes=fixes)
 
 
-def _damaged(
-    python: Path, result: ChildResult, target: Target, broken: BrokenEnvironment
+def _start_failure(
+    python: Path, result: ChildResult, target: Target, environment: BrokenEnvironment
 ) -> Finding:
-    if result.succeeded or not broken.is_named_python:
+    if result.succeeded or not environment.is_named_python:
         fix = Fix("Name an interpreter, or an environment's folder, with --python")
         return _failure(f"{python} is not a Python", result, fix)
-    if not broken.executable:
+    if not environment.executable:
         fix = Fix("Make it executable", shell.command("chmod", "+x", python))
         return _failure(f"{python} is not executable", result, fix)
-    if broken.library:
-        fix = rebuild(target, broken)
-        if broken.library_folder:
-            command = shell.prepend_to_variable("LD_LIBRARY_PATH", broken.library_folder)
-            fix = Fix(f"Let the loader find it in {broken.library_folder}", command)
-        return _failure(f"{python} cannot start: it does not find {broken.library}", result, fix)
+    if environment.library:
+        fix = rebuild_fix(target, environment)
+        if environment.library_folder:
+            command = shell.prepend_to_variable("LD_LIBRARY_PATH", environment.library_folder)
+            fix = Fix(f"Let the loader find it in {environment.library_folder}", command)
+        return _failure(
+            f"{python} cannot start: it does not find {environment.library}", result, fix
+        )
     if chosen := re.search(r"pyenv: version `(.+)' is not installed", result.stderr):
         fix = Fix("Create it again, or choose another with `pyenv local` or `pyenv global`")
         if chosen[1][0].isdigit():  # and not the name of a pyenv-virtualenv
@@ -91,7 +97,7 @@ def _damaged(
         cause = "its standard library is gone"
     elif "No Python at" in result.stderr or "did not find executable" in result.stderr:
         cause = "the Python that it was made from is gone"
-    return _failure(f"{python} does not start: {cause}", result, rebuild(target, broken))
+    return _failure(f"{python} does not start: {cause}", result, rebuild_fix(target, environment))
 
 
 def _bad_variable(name: str, result: ChildResult, settings: Settings) -> Finding:
@@ -99,7 +105,7 @@ def _bad_variable(name: str, result: ChildResult, settings: Settings) -> Finding
     return error(
         f"{shown} stops Python from starting",
         subject=name,
-        evidence=_last_words(result),
+        evidence=_error_lines(result),
         fixes=[Fix("Unset it here and in the file that sets it", shell.unset_variable(name))],
         symptom_of=[f"variable:{name}"],
     )
@@ -108,11 +114,11 @@ def _bad_variable(name: str, result: ChildResult, settings: Settings) -> Finding
 def _failure(
     message: str, result: ChildResult, fix: Fix, symptom_of: tuple[str, ...] = ()
 ) -> Finding:
-    evidence = _last_words(result)
+    evidence = _error_lines(result)
     return error(message, subject="start", evidence=evidence, fixes=[fix], symptom_of=symptom_of)
 
 
-def _last_words(result: ChildResult) -> list[str]:
+def _error_lines(result: ChildResult) -> list[str]:
     lines = [line.strip()[:300] for line in result.stderr.splitlines() if line.strip()]
-    telling = [line for line in lines if "error" in line.lower()]
-    return list(dict.fromkeys(telling[:1] + telling[-1:])) or lines[-2:]
+    errors = [line for line in lines if "error" in line.lower()]
+    return list(dict.fromkeys(errors[:1] + errors[-1:])) or lines[-2:]

@@ -27,13 +27,13 @@ def find_hidden_modules(
 ) -> HiddenModules:
     if settings.isolated:
         raise NotApplicable("with -I, Python imports none of the user's files")
-    clashes = find_hidden(settings, interpreter, source.finder)
-    if not clashes:
+    found = find_hidden(settings, interpreter, source.finder)
+    if not found:
         return HiddenModules()
 
     from envdoctor_checks.python.shadowing.impact import ImpactFinder
 
-    return HiddenModules(list(filter(None, map(ImpactFinder(source, packages).impact_of, clashes))))
+    return HiddenModules(list(filter(None, map(ImpactFinder(source, packages).impact_of, found))))
 
 
 @check("python.shadowing", stage=Stage.SEARCH_PATH, healthcheck=True)
@@ -62,7 +62,7 @@ def nothing_is_hidden(
     PYTHONSAFEPATH. The fix renames the file and lists the imports that must follow it.
     """
     if hidden.impacts:
-        from envdoctor_checks.python.shadowing.findings import Judge
+        from envdoctor_checks.python.shadowing.findings import FindingBuilder
 
-        yield from Judge(settings, interpreter, source, installer).all(hidden.impacts)
+        yield from FindingBuilder(settings, interpreter, source, installer).all(hidden.impacts)
     yield Summary("no module is hidden")

@@ -31,7 +31,7 @@ class _Verdict(NamedTuple):
     evidence: tuple[str, ...] = ()
 
 
-class Judge:
+class FindingBuilder:
     def __init__(
         self, settings: Settings, interpreter: Interpreter, source: Source, installer: Installer
     ) -> None:
@@ -43,51 +43,54 @@ class Judge:
     def all(self, impacts: Sequence[ShadowImpact]) -> Iterator[Finding]:
         by_folder = collections.defaultdict(list)
         for impact in impacts:
-            by_folder[impact.clash.folder].append(impact)
+            by_folder[impact.hidden.folder].append(impact)
         for folder, found in by_folder.items():
-            names = [impact.clash.name for impact in found if impact.clash.standard]
+            names = [impact.hidden.name for impact in found if impact.hidden.standard]
             if len(names) > _A_WHOLE_LIBRARY and (drop := self._drop_from_pythonpath(folder)):
                 yield _foreign_library(folder, names, drop)
             else:
                 yield from filter(None, map(self._finding, found))
 
     def _finding(self, impact: ShadowImpact) -> Finding | None:
-        clash = impact.clash
-        verdict = self._standard(impact) if clash.standard else self._installed(impact)
+        hidden = impact.hidden
+        verdict = self._standard(impact) if hidden.standard else self._installed(impact)
         if verdict is None:
             return None
-        if not clash.in_this_run:
+        if not hidden.in_this_run:
             severity: _Severity = (
                 "note" if self._source.has_script or verdict.severity == "note" else "warning"
             )
             verdict = _Verdict(
                 severity, " from `python -c`, `python -m` and scripts in this folder"
             )
-        shown = self._shown(clash.winner.path) + os.sep * bool(clash.winner.folders)
+        shown = self._shown(hidden.winner.path) + os.sep * bool(hidden.winner.folders)
         if impact.backport:
             shown = f"The old backport {impact.backport.title} {impact.backport.version}"
-        whose = "the standard library's" if clash.standard else "the installed"
+        whose = "the standard library's" if hidden.standard else "the installed"
         return Finding(
             verdict.severity,
-            f"{shown} hides {whose} {clash.name} module{verdict.consequence}",
-            subject=clash.name,
-            evidence=(f"{clash.winner.path} comes before {clash.hidden.path}", *verdict.evidence),
+            f"{shown} hides {whose} {hidden.name} module{verdict.consequence}",
+            subject=hidden.name,
+            evidence=(
+                f"{hidden.winner.path} comes before {hidden.real_module.path}",
+                *verdict.evidence,
+            ),
             fixes=() if verdict.severity == "note" else tuple(self._fixes(impact)),
-            explains=(f"import:{clash.name}",) * clash.in_this_run,
+            explains=(f"import:{hidden.name}",) * hidden.in_this_run,
         )
 
     def _standard(self, impact: ShadowImpact) -> _Verdict:
         follow = self._to_update(impact)
-        if impact.clash.name in self._names["commonly_imported"]:
+        if impact.hidden.name in self._names["commonly_imported"]:
             return _Verdict("error", ", so the libraries that import it will fail", follow)
         if impact.real_uses:
             return self._not_found(impact.real_uses[0], follow)
-        if impact.clash.name in self._names["seldom_imported"]:
+        if impact.hidden.name in self._names["seldom_imported"]:
             return _Verdict("note", ", which libraries seldom import")
         return _Verdict("warning", ", so a library that imports it will fail", follow)
 
     def _installed(self, impact: ShadowImpact) -> _Verdict | None:
-        clash, imports, follow = impact.clash, impact.imports, self._to_update(impact)
+        hidden, imports, follow = impact.hidden, impact.imports, self._to_update(impact)
         if impact.lacks_compiled_parts:
             return _Verdict("warning" if imports else "note", ", and lacks its compiled parts")
         if impact.is_a_copy:
@@ -100,15 +103,15 @@ class Judge:
             return _Verdict(
                 self._severity(via.certainty), f", which {user.title} imports", evidence
             )
-        itself = [statement for statement in imports if str(statement.file) == clash.winner.path]
-        usual = clash.name in self._names["usual_in_projects"]
+        itself = [statement for statement in imports if str(statement.file) == hidden.winner.path]
+        usual = hidden.name in self._names["usual_in_projects"]
         if not itself and (impact.own_uses or usual):
             return _Verdict("note", ", which nothing here seems to need") if imports else None
         if imports:
             first = (itself or imports)[0]
             consequence = f", so {first.place} imports the wrong one"
             return _Verdict(self._severity(first.certainty), consequence)
-        return _Verdict("warning", f", so `import {clash.name}` gets the wrong one")
+        return _Verdict("warning", f", so `import {hidden.name}` gets the wrong one")
 
     def _not_found(self, use: Use, evidence: tuple[str, ...]) -> _Verdict:
         consequence = f", so {use.place} will not find {use.name}"
@@ -122,7 +125,7 @@ class Judge:
     def _to_update(self, impact: ShadowImpact) -> tuple[str, ...]:
         """Where the project means its own file."""
         files = {use.place.rpartition(":")[0] for use in impact.own_uses}
-        files.discard(self._shown(impact.clash.winner.path))
+        files.discard(self._shown(impact.hidden.winner.path))
         lines = [
             statement.place
             for statement in impact.imports
@@ -131,13 +134,13 @@ class Judge:
         return (f"After renaming it, change the import at {listed(lines)}",) if lines else ()
 
     def _fixes(self, impact: ShadowImpact) -> list[Fix]:
-        clash, stem, backport = impact.clash, impact.free_name, impact.backport
-        paths = [Path(winner.path) for winner in clash.winners]
-        steps = tuple(Rename(p, p.with_name(stem + p.name[len(clash.name) :])) for p in paths)
+        hidden, stem, backport = impact.hidden, impact.free_name, impact.backport
+        paths = [Path(winner.path) for winner in hidden.winners]
+        steps = tuple(Rename(p, p.with_name(stem + p.name[len(hidden.name) :])) for p in paths)
         moves = [shell.move(self._shown(s.path), self._shown(s.destination)) for s in steps]
         rename = Fix("Rename it", shell.chain(*moves), steps)
-        drop = self._drop_from_pythonpath(clash.folder)
-        if drop and Path(clash.folder) in self._interpreter.path:
+        drop = self._drop_from_pythonpath(hidden.folder)
+        if drop and Path(hidden.folder) in self._interpreter.path:
             return [drop]  # it is site-packages, which belongs after the standard library
         if backport and not drop:
             # pip may not start until the module is out of the way.

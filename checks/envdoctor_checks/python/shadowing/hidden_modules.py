@@ -21,14 +21,14 @@ _FREE_NAMES = {
 class HiddenModule(NamedTuple):
     winners: tuple[Module, ...]
     """All that come before the hidden one, the first first: each must go."""
-    hidden: Module
+    real_module: Module
     standard: bool
     in_this_run: bool
     """False for the working folder, when the script is elsewhere."""
 
     @property
     def name(self) -> str:
-        return self.hidden.name
+        return self.real_module.name
 
     @property
     def winner(self) -> Module:
@@ -42,7 +42,7 @@ class HiddenModule(NamedTuple):
 class ShadowImpact(NamedTuple):
     """Who depends on either module of a clash."""
 
-    clash: HiddenModule
+    hidden: HiddenModule
     free_name: str
     """What the winner can be renamed to."""
     imports: list[Import]
@@ -70,7 +70,7 @@ def find_hidden(settings: Settings, interpreter: Interpreter, finder: Finder) ->
     installs = [folder for folder in places if folder in at_start and _has_records(folder, finder)]
     later = [*standard, *installs, *own]
     taken = {name for folder in later for name in finder.stems(folder)} - _FREE_NAMES
-    clashes = {}
+    found = {}
     for folders, in_this_run in ((aside, False), (places, True)):
         for name in sorted(taken.intersection(n for f in folders for n in finder.stems(f))):
             if finder.is_built_in(name) or not name.isidentifier():
@@ -81,10 +81,10 @@ def find_hidden(settings: Settings, interpreter: Interpreter, finder: Finder) ->
             in_standard = finder.search(name, standard)
             searched = [f for f in searched if in_standard or f not in installs]
             winners = tuple(m for folder in searched for m in finder.candidates(name, folder))
-            hidden = in_standard or finder.search(name, later)
-            if winners and hidden and not _same_file(winners[0].path, hidden.path):
-                clashes[name] = HiddenModule(winners, hidden, bool(in_standard), in_this_run)
-    return list(clashes.values())
+            real_module = in_standard or finder.search(name, later)
+            if winners and real_module and not _same_file(winners[0].path, real_module.path):
+                found[name] = HiddenModule(winners, real_module, bool(in_standard), in_this_run)
+    return list(found.values())
 
 
 def _is_standard(folder: str, interpreter: Interpreter) -> bool:

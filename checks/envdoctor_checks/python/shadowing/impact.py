@@ -18,29 +18,31 @@ class ImpactFinder:
         self._packages = packages
         self._files = {package.record: FileList(package) for package in packages.records}
 
-    def impact_of(self, clash: HiddenModule) -> ShadowImpact | None:
+    def impact_of(self, hidden: HiddenModule) -> ShadowImpact | None:
         """None if what is hidden is another of the user's files, or an empty folder."""
-        hidden = clash.hidden
-        in_site = hidden.kind != "namespace" and "-packages" in hidden.path
-        if not clash.standard and not in_site and not self._owner_of(hidden):
+        real_module = hidden.real_module
+        in_site = real_module.kind != "namespace" and "-packages" in real_module.path
+        if not hidden.standard and not in_site and not self._owner_of(real_module):
             return None
         imports = [
-            statement for statement in self._source.imports if statement.top_level == clash.name
+            statement for statement in self._source.imports if statement.top_level == hidden.name
         ]
-        real, own = self._uses_of(clash, imports) if imports else ([], [])
-        impact = ShadowImpact(clash, self._free_name(clash), imports, real, own)
-        if clash.standard:
-            return impact._replace(backport=self._owner_of(clash.winner))
-        if self._is_a_copy(clash):
-            return impact._replace(is_a_copy=True, lacks_compiled_parts=self._lacks_compiled(clash))
-        return impact if real else impact._replace(dependant=self._dependant(clash))
+        real, own = self._uses_of(hidden, imports) if imports else ([], [])
+        impact = ShadowImpact(hidden, self._free_name(hidden), imports, real, own)
+        if hidden.standard:
+            return impact._replace(backport=self._owner_of(hidden.winner))
+        if self._is_a_copy(hidden):
+            return impact._replace(
+                is_a_copy=True, lacks_compiled_parts=self._lacks_compiled(hidden)
+            )
+        return impact if real else impact._replace(dependant=self._dependant(hidden))
 
-    def _free_name(self, clash: HiddenModule) -> str:
+    def _free_name(self, hidden: HiddenModule) -> str:
         finder = self._source.finder
-        folders = {os.path.dirname(winner.path) for winner in clash.winners}
+        folders = {os.path.dirname(winner.path) for winner in hidden.winners}
         taken = {stem.lower() for folder in folders for stem in finder.stems(folder)}
-        numbered = (f"my_{clash.name}{number}" for number in itertools.count(2))
-        names = itertools.chain([f"my_{clash.name}"], numbered)
+        numbered = (f"my_{hidden.name}{number}" for number in itertools.count(2))
+        names = itertools.chain([f"my_{hidden.name}"], numbered)
         return next(name for name in names if name.lower() not in taken and not finder.find(name))
 
     def _owner_of(self, module: Module) -> Distribution | None:
@@ -48,15 +50,15 @@ class ImpactFinder:
         there = (package for package in self._packages.records if str(package.location) == folder)
         return next((e for e in there if module.name in self._files[e.record].top_levels), None)
 
-    def _uses_of(self, clash: HiddenModule, imports: list[Import]) -> tuple[list[Use], list[Use]]:
+    def _uses_of(self, hidden: HiddenModule, imports: list[Import]) -> tuple[list[Use], list[Use]]:
         uses = [
             Use(statement.module, statement.place, statement.certainty) for statement in imports
         ]
         for file in dict.fromkeys(statement.file for statement in imports if statement.file):
-            uses += [use for use in uses_in(self._source.files[file]) if use.is_of(clash.name)]
+            uses += [use for use in uses_in(self._source.files[file]) if use.is_of(hidden.name)]
         members = [(use, use.name.split(".")[1]) for use in uses if "." in use.name]
         assigned = {member for use, member in members if use.assigned}
-        own = _members_of(clash.winner)
+        own = _members_of(hidden.winner)
         if own is None:
             return [], [use for use, _ in members]
         own |= assigned | {"*", "__file__", "__name__", "__path__"}
@@ -64,16 +66,18 @@ class ImpactFinder:
         own -= {
             n
             for statement in imports
-            if str(statement.file) == clash.winner.path
+            if str(statement.file) == hidden.winner.path
             for n in statement.names
         }
-        real = [use for use, name in members if name not in own and _may_have(clash.hidden, name)]
+        real = [
+            use for use, name in members if name not in own and _may_have(hidden.real_module, name)
+        ]
         real = [use for use in real if use.certainty > Certainty.GUARDED]
         real.sort(key=lambda use: -use.certainty)
         return real, [use for use, name in members if name in own]
 
-    def _dependant(self, clash: HiddenModule) -> tuple[Import, Distribution] | None:
-        owner = self._owner_of(clash.hidden)
+    def _dependant(self, hidden: HiddenModule) -> tuple[Import, Distribution] | None:
+        owner = self._owner_of(hidden.real_module)
         users = [
             package for package in self._packages if owner and owner.name in _required_by(package)
         ]
@@ -84,26 +88,26 @@ class ImpactFinder:
             start = self._owner_of(statement.found) if statement.found and wanted else None
             reached = self._reached_from(start.name) if start else ()
             for user in users:
-                if user.name in reached and self._imports(user, clash.name):
+                if user.name in reached and self._imports(user, hidden.name):
                     return statement, user
         return None
 
-    def _is_a_copy(self, clash: HiddenModule) -> bool:
+    def _is_a_copy(self, hidden: HiddenModule) -> bool:
         """A checkout or a vendored copy of the same package, which serves in its place."""
-        real = _outline(clash.hidden)
-        if len(real) > 2 and len(real & _outline(clash.winner)) * 2 >= len(real):
+        real = _outline(hidden.real_module)
+        if len(real) > 2 and len(real & _outline(hidden.winner)) * 2 >= len(real):
             return True
-        owner = self._owner_of(clash.hidden)
+        owner = self._owner_of(hidden.real_module)
         files = ("pyproject.toml", "setup.py", "setup.cfg", "../pyproject.toml")
-        described = "\n".join(text_or_empty(os.path.join(clash.folder, name)) for name in files)
+        described = "\n".join(text_or_empty(os.path.join(hidden.folder, name)) for name in files)
         names = re.findall(r"""\bname\s*=\s*["']?([\w.-]+)""", described)
         return owner is not None and owner.name in map(canonical_name, names)
 
-    def _lacks_compiled(self, clash: HiddenModule) -> bool:
-        owner = self._owner_of(clash.hidden)
-        pattern = rf"^({re.escape(clash.name)}/[^,\n]*\.(?:so|pyd)),"
+    def _lacks_compiled(self, hidden: HiddenModule) -> bool:
+        owner = self._owner_of(hidden.real_module)
+        pattern = rf"^({re.escape(hidden.name)}/[^,\n]*\.(?:so|pyd)),"
         built = re.findall(pattern, self._files[owner.record].text, re.M) if owner else []
-        return bool(built) and not any(os.path.exists(f"{clash.folder}/{path}") for path in built)
+        return bool(built) and not any(os.path.exists(f"{hidden.folder}/{path}") for path in built)
 
     def _reached_from(self, name: str) -> set[str]:
         reached, waiting = {name}, [name]
