@@ -20,7 +20,7 @@ from envdoctor import (
     warning,
 )
 from envdoctor.host import Cgroup
-from envdoctor_checks.host._workload import framework_in
+from envdoctor.knowledge.frameworks import TRAINING_FRAMEWORKS, framework_of
 
 _LEAST = 1 * GIB
 _LEAST_WITH_FRAMEWORK = 1792 * MIB  # a "2 GB" machine shows a little less than that
@@ -71,7 +71,8 @@ def enough_memory(
     whose = "The cgroup limits the job to" if limit else "This machine has only"
     evidence = [f"{limit.file} sets it; the machine has {size(memory.total)}"] if limit else []
     more = _ways_to_raise_limit(settings) if limit else [Fix("Use a machine with more memory")]
-    if total < (_LEAST_WITH_FRAMEWORK if framework_in(packages) else _LEAST):
+    trains = any(framework_of(package.name) in TRAINING_FRAMEWORKS for package in packages or ())
+    if total < (_LEAST_WITH_FRAMEWORK if trains else _LEAST):
         message = f"{whose} {size(total)} of memory: past that it is killed, with no traceback"
         yield warning(message, subject="limit", evidence=evidence, fixes=more)
     elif left < _LEAST_LEFT:

@@ -21,8 +21,8 @@ from envdoctor import (
     size,
     warning,
 )
-from envdoctor.facts.host.capabilities import MOUNT, has_capability
-from envdoctor_checks.host._workload import first_installed
+from envdoctor.facts.host.system import MOUNT, has_capability
+from envdoctor.knowledge.frameworks import framework_of
 
 _FOLDER = "/dev/shm"
 # Four workers hold two batches each, and 64 images of 224 x 224 floats are 37 MiB.
@@ -53,10 +53,15 @@ def measure_shared_memory(system: System) -> SharedMemory:
     try:
         space = os.statvfs(_FOLDER)
     except OSError:
-        return SharedMemory(False, may_mount=may_mount)
-    total, free = space.f_blocks * space.f_frsize, space.f_bavail * space.f_frsize
-    writable = os.access(_FOLDER, os.W_OK | os.X_OK)
-    return SharedMemory(True, writable, total, free, os.path.ismount(_FOLDER), may_mount)
+        return SharedMemory(exists=False, may_mount=may_mount)
+    return SharedMemory(
+        exists=True,
+        writable=os.access(_FOLDER, os.W_OK | os.X_OK),
+        total=space.f_blocks * space.f_frsize,
+        free=space.f_bavail * space.f_frsize,
+        is_mount=os.path.ismount(_FOLDER),
+        may_mount=may_mount,
+    )
 
 
 @check("host.shm", stage=Stage.MACHINE)
@@ -83,18 +88,17 @@ def shared_memory(shm: SharedMemory, system: System, packages: Packages | None) 
     yield Summary(f"{_FOLDER} has {room}")
     if not shm.total or shm.free >= _ENOUGH_FOR_A_FEW_BATCHES:
         return
-    user = first_installed(packages, "torch", "paddlepaddle", "paddlepaddle-gpu", "ray")
-    effect = "DataLoader workers will die with a bus error"
-    if user == "ray":
-        effect = "Ray's object store will not fit"
     fixes = _fixes(shm, system)
     if shm.total - shm.free > _ENOUGH_FOR_A_FEW_BATCHES:
         clearing = Fix(f"Remove what dead jobs left there: `ls -lhS {_FOLDER}` lists it")
         fixes.insert(1 if shm.may_mount else 0, clearing)
-    message = f"{_FOLDER} has only {room}, so {effect}"
-    if not user:
-        message = f"{_FOLDER} has only {room}: too little for PyTorch's DataLoader workers"
-    yield (warning if user else note)(message, subject="size", fixes=fixes)
+    if any(framework_of(package.name) in ("torch", "paddle") for package in packages or ()):
+        report, effect = warning, ", so DataLoader workers will die with a bus error"
+    elif packages and "ray" in packages:
+        report, effect = warning, ", so Ray's object store will not fit"
+    else:
+        report, effect = note, ": too little for PyTorch's DataLoader workers"
+    yield report(f"{_FOLDER} has only {room}{effect}", subject="size", fixes=fixes)
 
 
 def _fixes(shm: SharedMemory, system: System) -> list[Fix]:

@@ -23,7 +23,7 @@ class Limit(NamedTuple):
 
 
 class Cgroup(NamedTuple):
-    """Each is None where nothing sets a limit, as on other systems than Linux."""
+    """This process's limits. Each is None where nothing sets it, as outside Linux."""
 
     memory: Limit | None = None
     """The lowest limit, in bytes. `used` leaves out the page cache, which gives way."""
@@ -49,7 +49,7 @@ def read_cgroup(proc: str = "/proc/self") -> Cgroup:
 
 
 def oom_kills(proc: str = "/proc/self") -> int | None:
-    """How many processes the kernel has killed for memory in this group; None if unknown."""
+    """Returns how many processes the kernel has killed for memory in this group, if known."""
     for folder in _Groups(proc).folders("memory"):
         for name in ("memory.events", "memory.oom_control"):
             if (kills := _counters(f"{folder}/{name}").get("oom_kill")) is not None:
@@ -64,7 +64,7 @@ class _Groups:
         self._paths = {name: row[2] for row in rows if len(row) == 3 for name in row[1].split(",")}
 
     def folders(self, controller: str) -> list[str]:
-        """This process's group and the ancestors that can be seen, innermost first."""
+        """Returns this process's group and the ancestors that can be seen, innermost first."""
         path = self._paths.get(controller, self._paths.get("", "/"))
         if controller in self._paths:
             mounts = [m for m in self._mounts if m.kind == "cgroup" and controller in m.options]

@@ -17,7 +17,7 @@ class Mount(NamedTuple):
 
 
 def read_mounts(table: str = "/proc/self/mountinfo") -> list[Mount]:
-    """In the order they were mounted. The format is in proc_pid_mountinfo(5)."""
+    """Returns the mounts, oldest first. The format is in proc_pid_mountinfo(5)."""
     try:
         lines = os.fsdecode(read_bytes(table)).split("\n")
     except Unreadable:

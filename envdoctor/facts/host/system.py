@@ -12,6 +12,8 @@ from envdoctor.facts.python.target import find_program
 from envdoctor.model.declarations import probe
 from envdoctor.model.settings import Settings
 
+# Bit numbers, from capabilities(7) and linux/capability.h.
+MOUNT, RAISE_LIMITS = 21, 24
 _FAMILIES = {
     **dict.fromkeys(("debian", "ubuntu"), "apt"),
     **dict.fromkeys(("fedora", "rhel", "centos", "amzn", "azurelinux", "openeuler"), "dnf"),
@@ -53,7 +55,10 @@ class System(NamedTuple):
         return shell.command(*words) if plain else shell.command("sudo", *words)
 
     def install(self, names: Mapping[str, str], *, reinstall: bool = False) -> str | None:
-        """The command for `{"apt": "libgl1", "dnf": "mesa-libGL"}`; spaces separate packages."""
+        """Returns the command for `{"apt": "libgl1", "dnf": "mesa-libGL"}`.
+
+        Spaces separate packages.
+        """
         manager, packages = self.package_manager, names.get(self.family or "", "").split()
         if not manager or not packages:
             return None
@@ -89,6 +94,12 @@ def identify_system(settings: Settings) -> System:
         in_container=marks
         or bool({"container", "KUBERNETES_SERVICE_HOST"} & {*settings.variables}),
     )
+
+
+def has_capability(bit: int) -> bool:
+    """Whether this process has it. Root in a container lacks most of root's powers."""
+    mask = text_or_empty("/proc/self/status").partition("CapEff:")[2].split()[:1]
+    return bool(mask and int(mask[0], 16) >> bit & 1)
 
 
 def _reinstalling(manager: str, install: tuple[str, ...]) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ from envdoctor import (
     warning,
 )
 from envdoctor.host import Cgroup
-from envdoctor_checks.host._workload import first_installed, framework_in
+from envdoctor.knowledge.frameworks import TRAINING_FRAMEWORKS, framework_of
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _FAR_ABOVE = 4
@@ -142,7 +142,8 @@ def _too_many_threads(
     exports = (
         shell.set_variable(variable or _THREAD_VARIABLES[0], str(fitting)) for variable in excess
     )
-    matters = name or framework_in(packages) or first_installed(packages, "numpy")
+    trains = any(framework_of(package.name) in TRAINING_FRAMEWORKS for package in packages or ())
+    matters = name or trains or (packages and "numpy" in packages)
     yield (warning if matters else note)(
         f"{cause} {threads} threads{f' in each of {ranks} processes' if ranks > 1 else ''}, "
         f"but the job has {has}: they will mostly wait for each other",

@@ -22,13 +22,24 @@ from envdoctor import (
     size,
     warning,
 )
-from envdoctor.facts.host.capabilities import RAISE_LIMITS, has_capability
+from envdoctor.facts.host.system import RAISE_LIMITS, has_capability
 from envdoctor.host import Cgroup
-from envdoctor_checks.host._workload import first_installed, framework_in
-from envdoctor_checks.host.limits.recorded_variables import RECORDED_VARIABLES
+from envdoctor.knowledge.frameworks import TRAINING_FRAMEWORKS, framework_of
 
 _USUAL_OPEN_FILES = 1024
 _AMPLE = 65536
+# A saved report keeps these. Each is named in full, so none can hold a secret.
+_RECORDED_VARIABLES = """
+    CUBLAS_WORKSPACE_CONFIG CUDA_DEVICE_ORDER CUDA_HOME CUDA_LAUNCH_BLOCKING CUDA_MODULE_LOADING
+    CUDA_PATH CUDA_VISIBLE_DEVICES HF_HOME HF_HUB_CACHE HF_HUB_OFFLINE JAX_PLATFORMS LANG LC_ALL
+    LC_CTYPE LD_LIBRARY_PATH LD_PRELOAD MKL_NUM_THREADS NCCL_ALGO NCCL_DEBUG NCCL_IB_DISABLE
+    NCCL_IB_GID_INDEX NCCL_IB_HCA NCCL_NET NCCL_NET_GDR_LEVEL NCCL_P2P_DISABLE NCCL_P2P_LEVEL
+    NCCL_PROTO NCCL_SHM_DISABLE NCCL_SOCKET_IFNAME NVIDIA_DRIVER_CAPABILITIES NVIDIA_TF32_OVERRIDE
+    OMP_NUM_THREADS OPENBLAS_NUM_THREADS PYTHONHASHSEED PYTHONHOME PYTHONIOENCODING
+    PYTHONNOUSERSITE PYTHONPATH PYTHONUTF8 PYTORCH_ALLOC_CONF PYTORCH_CUDA_ALLOC_CONF
+    TF_FORCE_GPU_ALLOW_GROWTH TORCH_CUDA_ARCH_LIST TORCH_HOME XLA_FLAGS
+    XLA_PYTHON_CLIENT_MEM_FRACTION XLA_PYTHON_CLIENT_PREALLOCATE
+""".split()  # noqa: SIM905
 
 
 class Ulimit(NamedTuple):
@@ -98,7 +109,7 @@ def limits_leave_room(
     records a fixed list of harmless variables, such as OMP_NUM_THREADS, for `envdoctor diff`.
     """
     variables = settings.variables
-    yield Recorded("variables", {n: variables[n] for n in RECORDED_VARIABLES if n in variables})
+    yield Recorded("variables", {n: variables[n] for n in _RECORDED_VARIABLES if n in variables})
     if limits is None:
         raise NotApplicable("this system has no ulimit")
     yield Summary(f"open files: {limits.files}, processes: {limits.processes}")
@@ -107,7 +118,8 @@ def limits_leave_room(
     yield Recorded("limits", {name: str(limit) for name, limit in recorded.items()})
     yield from _open_files(limits, system, packages)
     yield from _processes(limits, system, cgroup)
-    if limits.address_space.soft < (16 if framework_in(packages) else 2) * GIB:
+    trains = any(framework_of(package.name) in TRAINING_FRAMEWORKS for package in packages or ())
+    if limits.address_space.soft < (16 if trains else 2) * GIB:
         yield warning(
             f"`ulimit -v` allows {size(limits.address_space.soft)} of address space, and "
             "frameworks map far more than they use: expect MemoryError or CUDA failing to start",
@@ -125,7 +137,7 @@ def limits_leave_room(
 
 def _open_files(limits: Ulimits, system: System, packages: Packages | None) -> Iterator[Finding]:
     low = limits.files.soft < (256 if system.kind == "macos" else _USUAL_OPEN_FILES)
-    if low or (limits.files.soft <= _USUAL_OPEN_FILES and first_installed(packages, "torch")):
+    if low or (limits.files.soft <= _USUAL_OPEN_FILES and packages and "torch" in packages):
         ample = 10240 if system.kind == "macos" else _AMPLE  # macOS refuses more than OPEN_MAX
         yield (warning if low else note)(
             f"A process may open only {limits.files} files (`ulimit -n`), so data loading "
