@@ -56,9 +56,8 @@ def tools_are_there(
     neither is a wheel on a private index. Windows is skipped.
     """
     present = {tool: path for tool, path in tools.found.items() if path}
-    states = [f"{path.name} found" for path in present.values()]
-    mysql = present.get("mysql_config")
-    yield Summary(", ".join([f"mysql_config is {mysql or 'missing'}", *states[bool(mysql) :]]))
+    others = [f"{path.name} found" for tool, path in present.items() if tool != "mysql_config"]
+    yield Summary(", ".join([f"mysql_config is {present.get('mysql_config', 'missing')}", *others]))
     yield Recorded("build tools", {t: str(p or "missing") for t, p in tools.found.items()})
     tool_fixes = _ToolFixes(tools, system, interpreter)
     blocking: dict[str, list[MissingTool]] = {}
@@ -91,11 +90,8 @@ def _blocked(found: list[MissingTool], settings: Settings, tools: BuildTools) ->
     fixes = [Fix(f"Or require {first.instead}, which comes built")] if first.instead else []
     names = listed([missing.requirement.spec.name for missing in found])
     is_main = any(missing.requirement.severity == "error" for missing in found)
-    who = (
-        "the project"
-        if any(missing.requirement.line for missing in found)
-        else "an installed package"
-    )
+    by_project = any(missing.requirement.line for missing in found)
+    who = "the project" if by_project else "an installed package"
     message = f"pip cannot build {names}, which {who} requires: {first.problem}"
     report = error if is_main else warning
     return report(message, subject=first.tool, evidence=evidence, fixes=fixes)
@@ -117,14 +113,12 @@ class _ToolFixes(NamedTuple):
     interpreter: Interpreter | None
 
     def fix(self, tool: str, tools: list[str]) -> Fix:
-        """One command installs the system's packages for all `tools`: a build needs them all."""
+        """Returns the fix for `tool`. It installs all of `tools`, since a build needs them all."""
         if own := self._without_packages(tool):
             return own
         family = self.system.family or ""
-        packaged = (tool for tool in tools if not self._without_packages(tool))
-        names = " ".join(
-            SYSTEM_PACKAGES[packaged_tool].get(family, "") for packaged_tool in packaged
-        )
+        packaged = (other for other in tools if not self._without_packages(other))
+        names = " ".join(SYSTEM_PACKAGES[other].get(family, "") for other in packaged)
         version = dotted(self.interpreter.version[:2]) if self.interpreter else "3"
         packages = " ".join(dict.fromkeys(names.format(version=version).split()))
         if command := SYSTEM_PACKAGES[tool].get(family) and self.system.install({family: packages}):
