@@ -24,7 +24,7 @@ from envdoctor import (
     shell,
     warning,
 )
-from envdoctor.source import Source
+from envdoctor.source import Source, printed_text
 
 _STREAMS = "PYTHONIOENCODING"
 _BY_PRECEDENCE = ("LC_ALL", "LC_CTYPE", "LANG")
@@ -49,10 +49,10 @@ def find_locale(interpreter: Interpreter, children: Children) -> Locale:
     variable = next((name for name in _BY_PRECEDENCE if interpreter.variables.get(name)), "LANG")
     name, in_use = interpreter.variables.get(variable, ""), interpreter.encodings.locale_name
     if interpreter.platform == "win32":
-        return Locale(variable, name, True, None)
+        return Locale(variable, name, installed=True, replacement=None)
     installed = name in ("", in_use, *_C_LOCALES) or in_use not in (*_C_LOCALES, *_COERCED_LOCALES)
     if installed and _codec(interpreter.encodings.open) == "utf-8":
-        return Locale(variable, name, True, None)
+        return Locale(variable, name, installed=True, replacement=None)
     usable = (c for c in _candidates(children) if _gives_utf8(variable, c, interpreter, children))
     return Locale(variable, name, installed, next(usable, None))
 
@@ -150,9 +150,10 @@ def _bad_locale(
     switches = [n for n in ("PYTHONUTF8", "PYTHONCOERCECLOCALE") if n in interpreter.variables]
     turned_off = [f"{name}=0 is set" for name in switches if interpreter.variables[name] == "0"]
     fixes = _utf8_locale(locale) + _utf8_mode(interpreter) or [_new_locale(locale, system)]
+    also = " and print()" if prints else ""
     return (error if failing_print else warning)(
         f"{cause} Python {interpreter.full_version} uses {_codec(interpreter.encodings.open)} for "
-        f"open(){' and print()' * prints}: other text will raise UnicodeError or be garbled",
+        f"open(){also}: other text will raise UnicodeError or be garbled",
         subject="locale",
         evidence=failing_print + turned_off,
         fixes=fixes,
@@ -162,8 +163,6 @@ def _bad_locale(
 def _failing_print(interpreter: Interpreter, source: Source | None) -> list[str]:
     if not source or not source.has_script or interpreter.platform == "win32":
         return []
-    from envdoctor.source import printed_text
-
     codec = _codec(interpreter.encodings.stdout)
     for place, text in printed_text(source):
         try:
@@ -202,7 +201,7 @@ def _new_locale(locale: Locale, system: System) -> Fix:
 
 
 def _codec(name: str) -> str:
-    """`ascii` for `ANSI_X3.4-1968`."""
+    """Returns Python's name for an encoding: `ascii` for `ANSI_X3.4-1968`."""
     try:
         return codecs.lookup(name).name
     except LookupError:

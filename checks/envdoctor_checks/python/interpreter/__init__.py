@@ -9,9 +9,11 @@ from envdoctor import (
     Finding,
     Fix,
     Glance,
+    Install,
     Installer,
     Interpreter,
     Recorded,
+    RemoveEntry,
     Result,
     Settings,
     Stage,
@@ -22,15 +24,16 @@ from envdoctor import (
     check,
     dotted,
     environment_of,
-    error,
     listed,
     note,
     probe,
     shell,
     warning,
+    wish,
 )
-from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment, rebuild_fix
+from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment
 from envdoctor_checks.python.interpreter.pip_on_path import PipOnPath, scripts_of
+from envdoctor_checks.python.interpreter.start_failures import start_failures, stranded_packages
 
 
 class Activation(NamedTuple):
@@ -42,7 +45,7 @@ class Activation(NamedTuple):
 def look_at_activation(settings: Settings, target: Target, startup: Startup) -> Activation:
     interpreter, activated = startup.interpreter, target.activated
     if not interpreter or not startup.starts or not activated or settings.python:
-        return Activation(False)
+        return Activation(is_overridden=False)
     running = environment_of(interpreter.executable) or target.prefix or interpreter.prefix
     has_python = any(os.path.exists(activated / p) for p in ("bin/python", "python.exe", "Scripts"))
     # conda activates `base` in every shell, so a venv first on PATH is a choice.
@@ -78,8 +81,6 @@ def interpreter_starts(
     yield Glance("System", system.name + (", in a container" if system.in_container else ""))
     yield Recorded("system", {"name": system.name, "machine": system.machine})
     if not startup.starts:
-        from envdoctor_checks.python.interpreter.start_failures import start_failures
-
         yield from start_failures(settings, target, startup, environment, system)
     if interpreter is None:
         return
@@ -96,9 +97,9 @@ def interpreter_starts(
             fixes=[Fix("Use a newer Python, or name one with --python")],
         )
     if startup.starts and startup.result:
-        yield from _startup_warnings(startup.result.stderr, settings)
+        yield from _startup_warnings(startup.result.stderr)
     if environment.stranded_packages:
-        yield _stranded(interpreter, environment.stranded_packages, environment, target)
+        yield stranded_packages(interpreter, environment.stranded_packages, environment, target)
     elif activation.is_overridden and target.activated:
         yield warning(
             f"{target.activated} is activated, but `python` is {target.on_path}",
@@ -113,8 +114,8 @@ def interpreter_starts(
         yield note(message, subject="pip")
 
 
-def _startup_warnings(stderr: str, settings: Settings) -> Iterator[Finding]:
-    """Of a start that succeeds. Those about .pth files belong to packages.metadata."""
+def _startup_warnings(stderr: str) -> Iterator[Finding]:
+    """Yields what a successful start complains of, but for .pth files (packages.metadata)."""
     for module, failure in re.findall(r"Error in (\w+customize);.*\n(.*)", stderr):
         yield warning(
             f"{module}.py fails each time Python starts: {failure[:200]}",
@@ -122,46 +123,22 @@ def _startup_warnings(stderr: str, settings: Settings) -> Iterator[Finding]:
             fixes=[Fix("Mend or remove it; `python -v -c pass` shows where it is")],
         )
     if ignored := set(re.findall(r"object '(.+)' from LD_PRELOAD cannot be preloaded", stderr)):
-        entries = re.split("[: ]", settings.variables.get("LD_PRELOAD", ""))
-        rest = ":".join(entry for entry in entries if entry and entry not in ignored)
-        command = shell.set_or_unset_variable("LD_PRELOAD", rest)
+        removals = (RemoveEntry("LD_PRELOAD", name) for name in sorted(ignored))
         yield warning(
             f"LD_PRELOAD names {listed(sorted(ignored))}, which cannot be loaded, so Python runs "
             "without it",
             subject="LD_PRELOAD",
-            fixes=[Fix("Take it out of LD_PRELOAD", command)],
+            fixes=[wish("Take it out of LD_PRELOAD", *removals)],
             symptom_of=[f"library:{os.path.basename(name)}" for name in sorted(ignored)],
         )
-
-
-def _stranded(
-    interpreter: Interpreter, packages: Path, environment: BrokenEnvironment, target: Target
-) -> Finding:
-    subject, fix = "upgraded", rebuild_fix(target, environment)
-    if target.venv:
-        cause = f"The venv's base is now Python {dotted(interpreter.version[:2])}"
-    elif home := interpreter.variables.get("PYTHONHOME"):
-        subject, cause = "PYTHONHOME", f"PYTHONHOME={home} leads out of the environment"
-        fix = Fix("Unset it here and in the file that sets it", shell.unset_variable(subject))
-    else:
-        subject, cause = "pyvenv.cfg", "The venv has lost its pyvenv.cfg"
-    return error(
-        f"{cause}, so Python does not see the packages in {packages}",
-        subject=subject,
-        fixes=[fix],
-        explains=["missing:*", "import:*"],
-    )
 
 
 def _foreign_pip(
     pip: PipOnPath, target: Target, interpreter: Interpreter, installer: Installer
 ) -> Iterator[Finding]:
-    targets_shell = target.python == target.on_path or (
-        target.on_path is not None and environment_of(target.on_path) == interpreter.prefix
-    )
     scripts = scripts_of(interpreter.prefix)
     is_targets_own_file = pip.program is not None and pip.program.parent == scripts
-    if pip.belongs_to_shells_python and not targets_shell and not is_targets_own_file:
+    if pip.belongs_to_shells_python and not pip.shell_runs_target and not is_targets_own_file:
         return  # --python names another environment than this shell's, on purpose
     where = f"into {pip.python}" if pip.python else "elsewhere"
     message = f"`pip` on PATH ({pip.program}) installs {where}, not into this Python"
@@ -174,11 +151,13 @@ def _foreign_pip(
         return
     fixes = [Fix("Call pip as `python -m pip`")]
     if is_targets_own_file or (target.prefix and not pip.target_has_launcher):
-        renew = ("--force-reinstall", "--no-deps", f"pip=={pip.version}" if pip.version else "pip")
-        fixes.insert(0, installer.install("Write pip's launcher again", *renew))
+        again = Install(
+            f"pip=={pip.version}" if pip.version else "pip", dependencies=False, force=True
+        )
+        fixes.insert(0, wish("Write pip's launcher again", again))
     elif pip.target_has_launcher:
         fixes.insert(0, _put_first_on_path(scripts))
-    severity = warning if targets_shell or is_targets_own_file else note
+    severity = warning if pip.shell_runs_target or is_targets_own_file else note
     # Mending the launcher runs pip, so it waits for all that pip needs.
     yield severity(message, subject="pip", fixes=fixes)._replace(stage=Stage.INSTALLED_FILES)
 

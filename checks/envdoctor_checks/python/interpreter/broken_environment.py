@@ -1,4 +1,4 @@
-"""What is left on disk of an environment whose Python does not start, and how to rebuild it."""
+"""What is left on disk of an environment whose Python does not start or has lost its packages."""
 
 import os
 import re
@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from envdoctor import (
     Children,
-    Fix,
     Settings,
     Startup,
     Target,
@@ -16,7 +15,6 @@ from envdoctor import (
     find_conda,
     names_in,
     probe,
-    shell,
     text_or_empty,
     version_numbers,
 )
@@ -28,7 +26,7 @@ _MOST_NEIGHBOURS = 200
 
 
 class BrokenEnvironment(NamedTuple):
-    """Empty for an interpreter that starts and fits its environment."""
+    """What is on disk. It is empty for an interpreter that starts and fits its environment."""
 
     exists: bool = False
     executable: bool = False
@@ -86,38 +84,6 @@ def inspect_broken_environment(
     )
 
 
-def rebuild_fix(target: Target, environment: BrokenEnvironment) -> Fix:
-    prefix, wanted = target.prefix, f"Python {environment.version}".strip()
-    if not prefix:
-        return Fix("Reinstall this Python the way it was installed")
-    if environment.conda:
-        return Fix("Reinstall the environment's Python", _conda_reinstall(prefix, environment))
-    if not environment.replacement:
-        return Fix(f"Install {wanted} again, then check again for the command that reattaches it")
-    shared = target.venv.get("include-system-site-packages", "").lower() == "true"
-    options = ["--without-pip", *["--system-site-packages"] * shared]
-    # With -I, since this cure comes before those for PYTHONPATH and for a logging.py here.
-    attach = shell.command(environment.replacement, "-I", "-m", "venv", *options, prefix)
-    if not shell.POWERSHELL:  # venv leaves existing links as they are, even dead ones
-        names = dict.fromkeys(("python", "python3", f"python{environment.version}"))
-        attach = shell.chain(
-            shell.command("rm", "-f", *(prefix / "bin" / n for n in names)), attach
-        )
-    return Fix(f"Attach the environment to a working {wanted}; its packages stay", attach)
-
-
-def _conda_reinstall(prefix: Path, environment: BrokenEnvironment) -> str:
-    conda, spec = (
-        environment.conda or "conda",
-        f"python={environment.version}" if environment.version else "python",
-    )
-    install = (conda, "install", "-y", "-p", prefix, "--force-reinstall", spec)
-    if "mamba" not in os.path.basename(conda) or not environment.conda_pip:
-        return shell.command(*install)
-    # Where it has a record of pip, mamba 2 first runs `python -m pip inspect`, and gives up.
-    return shell.chain(shell.remove(environment.conda_pip), shell.command(*install, "pip"))
-
-
 def _environments_version(target: Target) -> str:
     configured = version_numbers(target.venv.get("version") or target.venv.get("version_info", ""))
     folders = names_in(target.prefix / "lib") if target.prefix and not configured else []
@@ -140,7 +106,7 @@ def _stranded_packages(target: Target, startup: Startup, version: str) -> Path |
 
 
 def _moved_venv(old: Path, settings: Settings) -> Path | None:
-    """Its activate script still names the place where it was made."""
+    """Returns the venv whose activate script still names `old` as its place."""
     for folder in dict.fromkeys((settings.working_folder, settings.project, old.parent)):
         for name in sorted(names_in(folder))[:_MOST_NEIGHBOURS]:
             script = text_or_empty(folder / name / "bin" / "activate")

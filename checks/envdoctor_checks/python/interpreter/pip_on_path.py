@@ -38,6 +38,8 @@ class PipOnPath(NamedTuple):
     """The interpreter that its first line names."""
     python_is_gone: bool = False
     belongs_to_shells_python: bool = False
+    shell_runs_target: bool = False
+    """`python` on PATH is the target, or another name in its environment."""
     is_orphaned: bool = False
     """It is the target's own launcher, and the package that it starts is gone."""
 
@@ -51,7 +53,14 @@ def find_pip(
     records = [name for folder in folders for name in site.listings[folder]]
     has_pip, scripts = "pip" in records, scripts_of(interpreter.prefix)
     version = next((n[4:-10] for n in records if re.fullmatch(r"pip-[\d.]+\.dist-info", n)), "")
-    found = PipOnPath(program, has_pip, bool(find_program("pip", {"PATH": str(scripts)})), version)
+    shells_prefix = environment_of(target.on_path) if target.on_path else None
+    found = PipOnPath(
+        program,
+        target_has_pip=has_pip,
+        target_has_launcher=bool(find_program("pip", {"PATH": str(scripts)})),
+        version=version,
+        shell_runs_target=target.python == target.on_path or shells_prefix == interpreter.prefix,
+    )
     if program is None:
         return found
     python = _launched_python(program, settings)
@@ -71,7 +80,8 @@ def find_pip(
     if beside_python or not has_pip:
         foreign = not has_pip or target.python != target.on_path
         return found._replace(foreign=foreign, belongs_to_shells_python=beside_python)
-    output = children.run([program, "--version"], variables=_quiet(interpreter), timeout=5).stdout
+    variables = {**interpreter.variables, "PYTHONDONTWRITEBYTECODE": "1"}
+    output = children.run([program, "--version"], variables=variables, timeout=5).stdout
     home = re.search(r" from (.+)[/\\]pip \(", output)
     foreign = bool(home) and not any(_same(home[1], folder) for folder in site.listings if home)
     return found._replace(foreign=foreign)
@@ -79,10 +89,6 @@ def find_pip(
 
 def scripts_of(prefix: Path) -> Path:
     return prefix / ("Scripts" if os.name == "nt" else "bin")
-
-
-def _quiet(interpreter: Interpreter) -> dict[str, str]:
-    return {**interpreter.variables, "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 def _same(one: str | Path, other: Path) -> bool:

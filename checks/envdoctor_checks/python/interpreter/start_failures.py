@@ -1,11 +1,24 @@
-"""Why the target does not start, and what cures it."""
+"""Why the target does not start or has lost its packages, and how to fix that."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from envdoctor import ChildResult, Finding, Fix, Settings, Startup, System, Target, error, shell
-from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment, rebuild_fix
+from envdoctor import (
+    ChildResult,
+    Finding,
+    Fix,
+    Interpreter,
+    Settings,
+    Startup,
+    System,
+    Target,
+    dotted,
+    error,
+    shell,
+)
+from envdoctor_checks.python.interpreter.broken_environment import BrokenEnvironment
 
 _SAFE_TO_SHOW = ("PYTHONHOME", "PYTHONHASHSEED", "PYTHONMALLOC", "PYTHONUTF8", "LD_", "PYENV_")
 
@@ -32,6 +45,25 @@ def start_failures(
         yield _interpreter_gone(python, target, environment)
     else:
         yield _start_failure(python, result, target, environment)
+
+
+def stranded_packages(
+    interpreter: Interpreter, packages: Path, environment: BrokenEnvironment, target: Target
+) -> Finding:
+    subject, fix = "upgraded", _rebuild_fix(target, environment)
+    if target.venv:
+        cause = f"The venv's base is now Python {dotted(interpreter.version[:2])}"
+    elif home := interpreter.variables.get("PYTHONHOME"):
+        subject, cause = "PYTHONHOME", f"PYTHONHOME={home} leads out of the environment"
+        fix = Fix("Unset it here and in the file that sets it", shell.unset_variable(subject))
+    else:
+        subject, cause = "pyvenv.cfg", "The venv has lost its pyvenv.cfg"
+    return error(
+        f"{cause}, so Python does not see the packages in {packages}",
+        subject=subject,
+        fixes=[fix],
+        explains=["missing:*", "import:*"],
+    )
 
 
 def _site_fails(python: Path, result: ChildResult) -> Finding:
@@ -62,7 +94,7 @@ def _interpreter_gone(python: Path, target: Target, environment: BrokenEnvironme
     if environment.link == str(python):
         cause = "is a link that leads back to itself"
     evidence = [f"It was made from {target.venv['home']}"] if "home" in target.venv else []
-    fixes = [rebuild_fix(target, environment)]
+    fixes = [_rebuild_fix(target, environment)]
     return error(f"{python} {cause}", subject="gone", evidence=evidence, fixes=fixes)
 
 
@@ -76,7 +108,7 @@ def _start_failure(
         fix = Fix("Make it executable", shell.command("chmod", "+x", python))
         return _failure(f"{python} is not executable", result, fix)
     if environment.library:
-        fix = rebuild_fix(target, environment)
+        fix = _rebuild_fix(target, environment)
         if environment.library_folder:
             command = shell.prepend_to_variable("LD_LIBRARY_PATH", environment.library_folder)
             fix = Fix(f"Let the loader find it in {environment.library_folder}", command)
@@ -97,7 +129,7 @@ def _start_failure(
         cause = "its standard library is gone"
     elif "No Python at" in result.stderr or "did not find executable" in result.stderr:
         cause = "the Python that it was made from is gone"
-    return _failure(f"{python} does not start: {cause}", result, rebuild_fix(target, environment))
+    return _failure(f"{python} does not start: {cause}", result, _rebuild_fix(target, environment))
 
 
 def _bad_variable(name: str, result: ChildResult, settings: Settings) -> Finding:
@@ -122,3 +154,33 @@ def _error_lines(result: ChildResult) -> list[str]:
     lines = [line.strip()[:300] for line in result.stderr.splitlines() if line.strip()]
     errors = [line for line in lines if "error" in line.lower()]
     return list(dict.fromkeys(errors[:1] + errors[-1:])) or lines[-2:]
+
+
+def _rebuild_fix(target: Target, environment: BrokenEnvironment) -> Fix:
+    """Returns a finished command, since there may be no installer for the planner to ask."""
+    prefix, wanted = target.prefix, f"Python {environment.version}".strip()
+    if not prefix:
+        return Fix("Reinstall this Python the way it was installed")
+    if environment.conda:
+        return Fix("Reinstall the environment's Python", _conda_reinstall(prefix, environment))
+    if not environment.replacement:
+        return Fix(f"Install {wanted} again, then check again for the command that reattaches it")
+    shared = target.venv.get("include-system-site-packages", "").lower() == "true"
+    options = ["--without-pip", "--system-site-packages"] if shared else ["--without-pip"]
+    # With -I, since this fix comes before those for PYTHONPATH and for a logging.py here.
+    attach = shell.command(environment.replacement, "-I", "-m", "venv", *options, prefix)
+    if not shell.POWERSHELL:  # venv leaves existing links as they are, even dead ones
+        names = dict.fromkeys(("python", "python3", f"python{environment.version}"))
+        links = (prefix / "bin" / name for name in names)
+        attach = shell.chain(shell.command("rm", "-f", *links), attach)
+    return Fix(f"Attach the environment to a working {wanted}; its packages stay", attach)
+
+
+def _conda_reinstall(prefix: Path, environment: BrokenEnvironment) -> str:
+    conda = environment.conda or "conda"
+    spec = f"python={environment.version}" if environment.version else "python"
+    install = (conda, "install", "-y", "-p", prefix, "--force-reinstall", spec)
+    if "mamba" not in os.path.basename(conda) or not environment.conda_pip:
+        return shell.command(*install)
+    # Where it has a record of pip, mamba 2 first runs `python -m pip inspect`, and gives up.
+    return shell.chain(shell.remove(environment.conda_pip), shell.command(*install, "pip"))
