@@ -24,13 +24,13 @@ _NOT_LOADED = "plugin"  # the area of the checks that stand in for such plug-ins
 def built_in_ids() -> list[str]:
     """From the files' names, so that no check is imported before it is wanted."""
     root = importlib.import_module(BUILT_IN_PACKAGE).__path__[0]
-    ids = [
+    ids = {  # a folder that holds only bytecode may be left beside the file that replaced it
         f"{area}.{file.removesuffix('.py')}"
         for area in names_in(root)
         if area[0].isalpha()
         for file in names_in(os.path.join(root, area))
         if file[0].isalpha() and file.removesuffix(".py").isidentifier()
-    ]
+    }
     return sorted(ids, key=_area_order)
 
 
