@@ -27,8 +27,8 @@ def with_commands(findings: list[Finding], facts: Facts, deadline: float) -> lis
 
 def _without_commands(findings: list[Finding], reason: str) -> list[Finding]:
     def described(fix: Fix) -> Fix:
-        return (
-            Fix(f"{fix.description or 'Change it'} (no command: {reason})") if fix.wishes else fix
-        )
+        if fix.command or not fix.wishes:  # it is finished, and loses only its reminders
+            return fix._replace(wishes=())
+        return Fix(f"{fix.description or 'Change it'} (no command: {reason})")
 
     return [finding._replace(fixes=tuple(map(described, finding.fixes))) for finding in findings]

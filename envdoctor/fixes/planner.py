@@ -10,11 +10,13 @@ from envdoctor.fixes.installs import Calls, Installs, NoCommand
 from envdoctor.fixes.variables import removal_command
 from envdoctor.model.declarations import probe
 from envdoctor.model.findings import Finding, Fix
+from envdoctor.model.repairs import Remind
 from envdoctor.model.settings import Settings
 from envdoctor.model.wishes import (
     CondaInstall,
     Install,
     Reinstall,
+    RemindOf,
     RemoveEntry,
     RunCommand,
     Uninstall,
@@ -93,8 +95,9 @@ class Planner:
                 fixes[0] = own._replace(fix=fix)
 
     def _plan(self, wished: Fix, removals: Sequence[RemoveEntry] = ()) -> _Planned:
-        if not wished.wishes:
-            return _Planned(wished, wished)
+        if all(isinstance(wish, RemindOf) for wish in wished.wishes):
+            fix = wished._replace(steps=(*wished.steps, *self._reminders(wished)), wishes=())
+            return _Planned(fix, fix)
         try:
             runs = itertools.groupby(wished.wishes, _kind_of)
             calls = [self._calls(list(run), wished, removals) for _, run in runs]
@@ -116,6 +119,11 @@ class Planner:
         if all(part.steps for part in parts):  # `envdoctor fix` cannot set a variable
             fix = fix._replace(steps=tuple(step for part in parts for step in part.steps))
         return _Planned(wished, fix, blocked=not fix.command, conflicts=bool(against))
+
+    def _reminders(self, fix: Fix) -> Iterator[Remind]:
+        for reminder in (wish for wish in fix.wishes if isinstance(wish, RemindOf)):
+            if command := self.plan_fix(Fix("", wishes=(reminder.change,))).command:
+                yield Remind(reminder.description, command)
 
     def _calls(self, run: list[Any], wished: Fix, removals: Sequence[RemoveEntry]) -> Calls:
         first = run[0]

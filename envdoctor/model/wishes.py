@@ -56,6 +56,13 @@ class RemoveEntry(NamedTuple):
     entry: str | Path
 
 
+class RemindOf(NamedTuple):
+    """The only kind of wish in a finished fix: `envdoctor fix` prints its command afterwards."""
+
+    description: str
+    change: Reinstall
+
+
 class RunCommand(NamedTuple):
     """A finished command among other wishes. `wish` makes one of a plain `Fix`."""
 
@@ -63,4 +70,4 @@ class RunCommand(NamedTuple):
     steps: tuple[Step, ...] = ()
 
 
-Wish = Install | Reinstall | Uninstall | CondaInstall | RemoveEntry | RunCommand
+Wish = Install | Reinstall | Uninstall | CondaInstall | RemoveEntry | RemindOf | RunCommand
