@@ -9,7 +9,6 @@ import gc
 import importlib
 import json
 import os
-import pkgutil
 import signal
 import sys
 import time
@@ -18,15 +17,13 @@ from envdoctor.cli.app import run
 
 _OPERATIONS = ("mkdir", "rename", "replace", "unlink", "rmdir", "fsync", "chmod")
 _NEED_SPACE = ("mkdir", "fsync")
-_HELPERS = "envdoctor_checks.packages.metadata"
 
 
 def serve():
-    helpers = pkgutil.iter_modules(importlib.import_module(_HELPERS).__path__, f"{_HELPERS}.")
     for name in (
         *("envdoctor.cli.check", "envdoctor.cli.fix", "filelock", "psutil", "tomli"),
         *("envdoctor_checks.packages.metadata", "envdoctor_checks.python.interpreter"),
-        *(helper.name for helper in helpers),
+        "envdoctor.fixes.planner",
     ):
         importlib.import_module(name)
     gc.freeze()

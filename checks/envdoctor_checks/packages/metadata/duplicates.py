@@ -14,9 +14,8 @@ from envdoctor import (
     read_bytes,
     text_or_empty,
 )
-from envdoctor_checks.packages.metadata.context import MetadataContext
-from envdoctor_checks.packages.metadata.faults import MetadataFault, Reinstall, repair
-from envdoctor_checks.packages.metadata.paths import has_digest
+from envdoctor_checks.packages.metadata.digests import has_digest
+from envdoctor_checks.packages.metadata.faults import MetadataContext, MetadataFault, Repair
 
 _LARGEST_HASHED = 4 * MIB
 _MOST_FILES = 2000
@@ -25,7 +24,7 @@ _STATED_VERSION = r"""^(?:__version__|VERSION|version)\b[^'"\n]*= *['"]([^'"\n]+
 
 
 class _Fit(NamedTuple):
-    """Lower is better."""
+    """How well a record fits the files on disk. Lower is better."""
 
     is_blank: bool
     contradicted: bool
@@ -42,20 +41,15 @@ class _Fit(NamedTuple):
 def examine_duplicates(
     records: list[Distribution], context: MetadataContext
 ) -> tuple[MetadataFault | None, list[Distribution]]:
-    """The damage, and the records that are still worth examining one by one."""
+    """Returns the fault, and the records that are still worth examining one by one."""
     # Some wheels ship an egg-info among their own files.
     shipped = [record for record in records if _is_listed_by_another(record, records, context)]
-    candidates = sorted(
-        (record for record in records if record not in shipped), key=lambda r: r.record.name
-    )
+    candidates = sorted((r for r in records if r not in shipped), key=lambda r: r.record.name)
     if len(candidates) < 2:
         return None, records
     fits = {package.record: _fit(package, candidates, context) for package in candidates}
     true = _true_record(candidates, list(fits.values()), context)
-    name, versions = (
-        candidates[0].name,
-        listed([candidate.version or "?" for candidate in candidates]),
-    )
+    name, versions = candidates[0].name, listed([record.version or "?" for record in candidates])
     stale = [candidate for candidate in candidates if candidate is not true]
     same_origin = len({candidate.version for candidate in candidates}) == 1 or all(
         package.installer not in ("pip", "uv") for package in candidates
@@ -71,11 +65,10 @@ def examine_duplicates(
     )
     if true is None:
         likeliest = max(candidates, key=lambda r: (not fits[r.record].contradicted, r.release))
-        again = Reinstall(likeliest, tuple(package.record for package in candidates))
         evidence = (*fault.evidence, "The files do not show which one is true")
-        return fault._replace(evidence=evidence, reinstall=again), []
-    moves = (MoveAside(package.record) for package in stale)
-    moved = repair(f"Keep {true.record.name} and move the rest aside", *moves)
+        return fault._replace(evidence=evidence, reinstall=likeliest, in_the_way=tuple(fits)), []
+    moves = tuple(MoveAside(package.record) for package in stale)
+    moved = Repair(f"Keep {true.record.name} and move the rest aside", moves)
     return fault._replace(repair=moved), [true]
 
 
@@ -83,9 +76,7 @@ def _true_record(
     candidates: list[Distribution], fits: list[_Fit], context: MetadataContext
 ) -> Distribution | None:
     best = min(fits)
-    best_fitting = [
-        candidate for candidate, fit in zip(candidates, fits, strict=True) if fit == best
-    ]
+    best_fitting = [record for record, fit in zip(candidates, fits, strict=True) if fit == best]
     blank = [fit for fit in fits if fit.is_blank]
     # One whose METADATA is lost may still be the one whose RECORD matches.
     alone = len(blank) == len(fits) - 1 and all(fit.unproved for fit in blank)
@@ -99,19 +90,15 @@ def _true_record(
     # Where the files fit several alike, the one that was written last is the one installed.
     hashed = all(any(file.digest for file in _files_of(record, context)) for record in best_fitting)
     if len({record.version for record in best_fitting}) == 1 or (hashed and best.unsupported):
-        return max(
-            best_fitting, key=lambda record: (bool(_files_of(record, context)), _written(record))
-        )
+        return max(best_fitting, key=lambda r: (bool(_files_of(r, context)), _written(r)))
     return None
 
 
 def _fit(record: Distribution, candidates: list[Distribution], context: MetadataContext) -> _Fit:
-    """Judges by the files on which the records differ, so a patch to another is no matter."""
+    """Returns its fit by the files on which the records differ: a patch to another is harmless."""
     files = _files_of(record, context)
     lists = [set(_files_of(other, context)) for other in candidates]
-    distinctive = [file for file in files if not all(file in file_list for file_list in lists)][
-        :_MOST_FILES
-    ]
+    distinctive = [file for file in files if not all(file in rows for rows in lists)][:_MOST_FILES]
     present = [file for file in distinctive if os.path.lexists(record.location / file.path)]
     verdicts = [_matches(record, file) for file in present]
     gone = sum(not os.path.lexists(record.location / file.path) for file in files[:_MOST_FILES])
@@ -127,14 +114,14 @@ def _fit(record: Distribution, candidates: list[Distribution], context: Metadata
 
 
 def _is_copy(record: Distribution, context: MetadataContext) -> bool:
-    entries = context.file_lists.of(record).entries
-    rows = [e for e in entries if _IN_A_RECORD.match(e.path) and e.path.endswith("/METADATA")]
+    named = context.file_lists.of(record).ending_in("/METADATA")
+    rows = [row for row in named if _IN_A_RECORD.match(row.path)]
     own = [row for row in rows if row.path.lower() == f"{record.record.name}/METADATA".lower()]
     return _matches(record, own[0]) is False if own else bool(rows)
 
 
 def _stated_versions(record: Distribution, context: MetadataContext) -> set[str]:
-    """What the package's own modules say, for records that have no hashes to tell them apart."""
+    """Returns the versions in the package's own modules, for records that have no hashes."""
     modules = context.file_lists.of(record).top_levels or {record.name.replace("-", "_")}
     endings = (".py", "/__init__.py", "/version.py", "/_version.py", "/__about__.py")
     texts = (text_or_empty(f"{record.location / m}{ending}") for m in modules for ending in endings)
@@ -142,7 +129,7 @@ def _stated_versions(record: Distribution, context: MetadataContext) -> set[str]
 
 
 def _files_of(record: Distribution, context: MetadataContext) -> list[ListedFile]:
-    """Without any record's own files: a copied RECORD would be borne out by its original."""
+    """Returns its files, less any record's own: a copy would be borne out by its original."""
     return [
         file
         for file in context.file_lists.of(record).entries
@@ -165,12 +152,9 @@ def _matches(record: Distribution, file: ListedFile) -> bool | None:
 def _is_listed_by_another(
     record: Distribution, records: list[Distribution], context: MetadataContext
 ) -> bool:
-    wheels = (package for package in records if package.record.suffix == ".dist-info")
-    return record.record.suffix == ".egg-info" and any(
-        f"\n{record.record.name}{end}" in "\n" + context.file_lists.of(wheel).text
-        for wheel in wheels
-        for end in "/,"
-    )
+    name = record.record.name
+    wheels = (context.file_lists.of(r) for r in records if r.record.suffix == ".dist-info")
+    return name.endswith(".egg-info") and any(w.has_folder(name) or w.row(name) for w in wheels)
 
 
 def _written(record: Distribution) -> tuple[float, tuple[int, ...]]:

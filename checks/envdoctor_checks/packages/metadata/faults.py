@@ -1,11 +1,44 @@
-"""What the examination finds, before it is given a command."""
+"""What the examination of metadata works from, and what it finds."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
-from envdoctor import Distribution, Fix, Step, shell
+from envdoctor import (
+    Children,
+    Distribution,
+    FileLists,
+    MoveAside,
+    Packages,
+    Site,
+    Startup,
+    Step,
+    shell,
+)
+from envdoctor_checks.packages.metadata.legacy_text import locale_codecs
+
+
+class MetadataContext(NamedTuple):
+    """The facts that the examination works from."""
+
+    site: Site
+    startup: Startup
+    packages: Packages
+    file_lists: FileLists
+    children: Children
+    variables: Mapping[str, str]
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """The target's version; empty if it does not start."""
+        return self.startup.interpreter.version if self.startup.interpreter else ()
+
+    @property
+    def locale(self) -> tuple[str, ...]:
+        """The legacy codecs that the user's locale suggests."""
+        interpreter = self.startup.interpreter
+        return locale_codecs(interpreter.encodings.locale if interpreter else "", self.variables)
 
 
 class Owner(NamedTuple):
@@ -18,13 +51,13 @@ class Owner(NamedTuple):
     prefix: Path | None = None
 
 
-class Reinstall(NamedTuple):
-    distribution: Distribution
-    in_the_way: tuple[Path, ...] = ()
-    """What the installer would choke on, or leave behind as a duplicate."""
-    same_version: bool = True
-    source: tuple[str, ...] = ()
-    """The installer's arguments; none if the target's installer cannot do it."""
+class Repair(NamedTuple):
+    """What would mend a fault. The check words the fix, which depends on whose folder it is."""
+
+    description: str
+    steps: tuple[Step, ...] = ()
+    command: str | None = None
+    """For what `envdoctor fix` cannot or may not do."""
 
 
 class MetadataFault(NamedTuple):
@@ -33,25 +66,31 @@ class MetadataFault(NamedTuple):
     path: Path
     """The record or file that would have to change."""
     evidence: tuple[str, ...] = ()
-    repair: Fix | None = None
-    """Without a command if it has steps, since that depends on whose folder it is."""
-    reinstall: Reinstall | None = None
+    repair: Repair | None = None
+    reinstall: Distribution | None = None
+    """The package whose reinstall would mend it."""
+    in_the_way: tuple[Path, ...] = ()
+    """What the installer would then choke on, or leave behind as a duplicate."""
+    same_version: bool = True
+    """False if that release has the fault itself."""
     explains: tuple[str, ...] = ()
     stops_python: bool = False
     harmless: bool = False
     if_managed: Literal["fault", "note", "usual"] = "fault"
     """What it amounts to in a package of conda's or of the system's."""
     owner: Owner | None = None
-    lost: tuple[Reinstall, ...] = ()
+    lost: tuple[Distribution, ...] = ()
     """The packages that will be missing once `repair` has moved their remains aside."""
     spare_names: Mapping[Path, Path] = MappingProxyType({})
     """Where a shell command can move what is in the way, or what `repair` moves aside."""
 
+    @property
+    def moved(self) -> list[Path]:
+        """What `repair` moves aside."""
+        steps = self.repair.steps if self.repair else ()
+        return [step.path for step in steps if isinstance(step, MoveAside)]
 
-def repair(description: str, *steps: Step) -> Fix:
-    return Fix(description, steps=steps)
 
-
-def allow_reading(path: Path) -> Fix:
+def allow_reading(path: Path) -> Repair:
     command = None if shell.POWERSHELL else shell.command("chmod", "-R", "a+rX", path)
-    return Fix("As its owner or root, let this user read it", command)
+    return Repair("As its owner or root, let this user read it", command=command)

@@ -45,12 +45,12 @@ class EncodingHints(NamedTuple):
     sibling: str | None = None
     """The codec that was proved for another file of the same package."""
     path_score: PathScore | None = None
-    matches_hash: Callable[[bytes], bool] | None = None
+    matches_hash: Callable[[bytes], bool | None] | None = None
     """Whether this is the content that RECORD has a hash of."""
 
 
 def locale_codecs(encoding: str, variables: Mapping[str, str]) -> tuple[str, ...]:
-    """Its own encoding if that is a legacy one, and those that its language used before UTF-8."""
+    """Returns the locale's legacy codec, and those that its language used before UTF-8."""
     named = next(filter(None, map(variables.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "")
     table = _table()["codecs"]
     with contextlib.suppress(LookupError):
@@ -61,7 +61,7 @@ def locale_codecs(encoding: str, variables: Mapping[str, str]) -> tuple[str, ...
 
 
 def read_legacy(content: bytes, hints: EncodingHints) -> DecodedText | None:
-    """None if it is no text in any encoding."""
+    """Returns the text, or None if it is no text in any encoding."""
     if marked := unicode_codec(content):
         with contextlib.suppress(UnicodeDecodeError):
             text = content.decode(marked)
@@ -85,7 +85,7 @@ def read_legacy(content: bytes, hints: EncodingHints) -> DecodedText | None:
 
 
 def _is_binary(text: str) -> bool:
-    """A description may have a few control characters: LaTeX's `\\alpha` in a Python string."""
+    """Whether it has more control characters than a description with LaTeX's `\\alpha` may."""
     return "\0" in text or len(_CONTROL.findall(text)) > len(text) * _MOST_CONTROLS
 
 
@@ -115,7 +115,7 @@ def _choose(candidates: list[str], sample: list[bytes], hints: EncodingHints) ->
 
 
 def _pieces(lines: list[bytes]) -> Iterator[bytes]:
-    """Each line that may be UTF-8 alone: a tool may have added legacy lines to a UTF-8 file."""
+    """Yields alone each line that may be UTF-8: a tool may add legacy lines to such a file."""
     for doubtful, run in itertools.groupby(lines, lambda b: not b.isascii() and is_utf8(b)):
         if doubtful:
             yield from run
@@ -138,7 +138,7 @@ def _decodes(content: bytes, codec: str) -> bool:
 
 
 def _stays_utf8(line: bytes, codec: str, path_score: PathScore | None) -> bool:
-    """Short GBK can be valid UTF-8 by chance: the word for `folder` is."""
+    """Whether it is meant as UTF-8. Short GBK can be valid by chance, as `folder` is."""
     if line.isascii() or not is_utf8(line):
         return line.isascii()
     if not _decodes(line, codec):
@@ -151,12 +151,18 @@ def _stays_utf8(line: bytes, codec: str, path_score: PathScore | None) -> bool:
     return not by_chance or "common" not in _table()["codecs"][codec]
 
 
+def is_plain_text(content: bytes) -> bool:
+    """Whether it is UTF-8 with neither a NUL nor a byte-order mark."""
+    is_marked = b"\0" in content or content.startswith(codecs.BOM_UTF8)
+    return not is_marked and (content.isascii() or is_utf8(content))
+
+
 def is_utf8(content: bytes) -> bool:
     return _decodes(content, "utf-8")
 
 
 def _plausibility(text: str, codec: str) -> float:
-    """The share of its non-ASCII characters that people write that way.
+    """Returns the share of its non-ASCII characters that people write that way.
 
     charset-normalizer needs more text than an author's name, which is often all there is.
     """

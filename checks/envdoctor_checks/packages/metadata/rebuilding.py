@@ -7,13 +7,13 @@ import os
 from pathlib import Path
 
 from envdoctor import Distribution, listed, names_in, text_or_empty
-from envdoctor_checks.packages.metadata.context import MetadataContext
+from envdoctor_checks.packages.metadata.faults import MetadataContext
 
 _MODULE_ENDINGS = (".py", ".so", ".pyd")
 
 
 def rebuilt_list(distribution: Distribution, context: MetadataContext) -> bytes | str:
-    """The new RECORD or installed-files.txt, or why there can be none.
+    """Returns the new RECORD or installed-files.txt, or why there can be none.
 
     It has no hashes: those of today's files would vouch for any damage that they have.
     """
@@ -73,7 +73,7 @@ def _roots_of(name: str, distribution: Distribution) -> list[Path] | str:
 
 
 def _scripts(distribution: Distribution, context: MetadataContext) -> list[Path]:
-    """Its launchers, each known by the module that it imports."""
+    """Returns its launchers, each known by the module that it imports."""
     if not distribution.location.is_relative_to(context.site.prefix):
         return []
     parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
@@ -94,7 +94,7 @@ def _scripts(distribution: Distribution, context: MetadataContext) -> list[Path]
 
 
 def _files_in(root: Path) -> list[Path]:
-    """pip and uv remove a module's bytecode with it."""
+    """Returns the files under it. pip and uv remove a module's bytecode with the module."""
     if os.path.islink(root) or not os.path.isdir(root):
         return [root]
     names = (name for name in names_in(root) if not name.startswith(".envdoctor-"))

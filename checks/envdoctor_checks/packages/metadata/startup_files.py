@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envdoctor import (
-    Fix,
     MoveAside,
     Unreadable,
     WriteFile,
@@ -16,11 +15,14 @@ from envdoctor import (
     shell,
     unicode_codec,
 )
-from envdoctor_checks.packages.metadata import paths
-from envdoctor_checks.packages.metadata.context import MetadataContext
-from envdoctor_checks.packages.metadata.faults import MetadataFault, allow_reading, repair
+from envdoctor_checks.packages.metadata.faults import (
+    MetadataContext,
+    MetadataFault,
+    Repair,
+    allow_reading,
+)
 from envdoctor_checks.packages.metadata.legacy_text import EncodingHints, is_utf8, read_legacy
-from envdoctor_checks.packages.metadata.screening import is_code, path_lines
+from envdoctor_checks.packages.metadata.transcoding import path_score_in
 
 # From site.py of 3.12.3 and 3.12.4: the latter tries UTF-8 first, and takes a byte-order mark.
 _READS_UTF8 = (3, 12, 4)
@@ -30,7 +32,7 @@ _HUNG_AFTER = 1.0
 
 
 def examine_startup_files(files: list[Path], context: MetadataContext) -> list[MetadataFault]:
-    """`files` are all of them, in the order in which Python reads them."""
+    """Returns their faults. `files` are all of them, in the order in which Python reads them."""
     # Most versions pass over hidden files, such as the `._name.pth` that macOS adds to archives.
     visible = [file for file in files if not file.name.startswith(".")]
     found = {file: fault for file in visible if (fault := _by_content(file, context))}
@@ -64,7 +66,7 @@ def _by_content(file: Path, context: MetadataContext) -> MetadataFault | None:
         return _fault(file, message, _moved(file))
     if missing := _missing_folders(file, text):
         message = f"{file.name} points to {missing[0]}, which is missing, so nothing is found there"
-        advice = Fix("Mount or restore that folder, or install the package again")
+        advice = Repair("Mount or restore that folder, or install the package again")
         return _fault(file, message, advice)._replace(harmless=True)
     return None
 
@@ -86,41 +88,41 @@ def _undecodable(
     consequence = "Python cannot start" if file.suffix == ".pth" else "pip fails on that package"
     if is_utf8(content) and not unicode_codec(content) and os.name != "nt":
         message = f"{file.name} is in UTF-8 and this locale reads {encoding}, so {consequence}"
-        fix = Fix("Use a UTF-8 locale", shell.set_variable("LC_ALL", "C.UTF-8"))
+        repair = Repair("Use a UTF-8 locale", command=shell.set_variable("LC_ALL", "C.UTF-8"))
     else:
-        state, fix = _converted(file, content, encoding, context)
+        state, repair = _converted(file, content, encoding, context)
         message = f"{file.name} {state}, so {consequence}"
-    return _fault(file, message, fix, stops=stops)
+    return _fault(file, message, repair, stops=stops)
 
 
 def _misread(file: Path, content: bytes, encoding: str, context: MetadataContext) -> MetadataFault:
-    state, fix = _converted(file, content, encoding, context)
+    state, repair = _converted(file, content, encoding, context)
     reader = "Python" if file.suffix == ".pth" else "pip"
-    return _fault(file, f"{file.name} {state}, so {reader} misses what it names", fix)
+    return _fault(file, f"{file.name} {state}, so {reader} misses what it names", repair)
 
 
 def _converted(
     file: Path, content: bytes, encoding: str, context: MetadataContext
-) -> tuple[str, Fix]:
-    """What state it is in, and the repair."""
+) -> tuple[str, Repair]:
+    """Returns what state it is in, and the repair."""
     if is_utf8(content) and b"\0" not in content and not unicode_codec(content):
         text, title = content.decode(), "UTF-8"
     elif decoding := read_legacy(
-        content, EncodingHints(context.locale, None, paths.path_score_in(file.parent))
+        content, EncodingHints(context.locale, path_score=path_score_in(file.parent))
     ):
         text, title = decoding.text, decoding.title
     else:
         kept = content.rstrip(b"\0")
         if kept.endswith(b"\n") and b"\0" not in kept and kept.isascii():
-            return "ends in NUL bytes", repair("Cut them off", WriteFile(file, content, kept))
+            return "ends in NUL bytes", Repair("Cut them off", (WriteFile(file, content, kept),))
         return "is not text" if kept else "is filled with NUL bytes", _moved(file)
     # On Windows the code page is a given. Elsewhere the locale is the thing to change.
     wanted = encoding if os.name == "nt" and context.version < _READS_UTF8 else "utf-8"
     try:
         step = WriteFile(file, content, text.encode(wanted.removesuffix("-sig")))
     except UnicodeEncodeError:
-        return f"is in {title}", Fix(f"Move what it names to a path that {wanted} can spell")
-    return f"is in {title}", repair(f"Convert it to {wanted.upper()}", step)
+        return f"is in {title}", Repair(f"Move what it names to a path that {wanted} can spell")
+    return f"is in {title}", Repair(f"Convert it to {wanted.upper()}", (step,))
 
 
 def _unreadable(file: Path, failure: Unreadable, context: MetadataContext) -> MetadataFault | None:
@@ -133,7 +135,7 @@ def _unreadable(file: Path, failure: Unreadable, context: MetadataContext) -> Me
     message = f"{file.name} {failure.reason}, so what it names is not found"
     if "loop" in failure.reason:
         return _fault(file, message, _moved(file))
-    again = Fix("Install its package again")
+    again = Repair("Install its package again")
     return _fault(file, message, allow_reading(file) if "denied" in failure.reason else again)
 
 
@@ -145,28 +147,28 @@ def _raising(files: list[Path], context: MetadataContext) -> Iterator[MetadataFa
         # site.py indents the traceback by two, and the frames in it by more.
         after_frames = re.split(r'^ +File ".*', block, flags=re.M)[-1]
         error = "".join(re.findall(r"^  (\S.{,300})", after_frames, re.M)[:1]).strip()
-        if file and not _is_cured_by_pythonpath(error, context):
+        if file and not _is_found_on_pythonpath(error, context):
             number = int(failed[-1][0])
             message = f"Line {number} of {file.name} fails each time Python starts: {error}"
             yield _fault(file, message, _without_line(file, number))
 
 
 def _file_called(printed: str, files: list[Path]) -> Path | None:
-    """stderr may have spelled the folder's name with escapes."""
+    """Returns the file that stderr means, which may spell its folder with escapes."""
     same = (file for file in files if os.path.realpath(file) == os.path.realpath(printed))
     namesakes = [file for file in files if file.name == os.path.basename(printed)]
     return next(same, namesakes[0] if len(namesakes) == 1 and "\\" in printed else None)
 
 
-def _is_cured_by_pythonpath(error: str, context: MetadataContext) -> bool:
-    """The target was started without PYTHONPATH, and the user's run will have it."""
+def _is_found_on_pythonpath(error: str, context: MetadataContext) -> bool:
+    """Whether the missed module is on PYTHONPATH, which only the user's run will have."""
     missed = re.search(r"No module named '?(\w+)", error)
     folders = context.startup.interpreter.pythonpath if context.startup.interpreter else ()
     names = (name for folder in folders for name in context.site.listings.get(folder, ()))
     return missed is not None and any(name.partition(".")[0] == missed[1] for name in names)
 
 
-def _without_line(file: Path, number: int) -> Fix:
+def _without_line(file: Path, number: int) -> Repair:
     try:
         content = read_bytes(file)
     except Unreadable:
@@ -174,12 +176,12 @@ def _without_line(file: Path, number: int) -> Fix:
     lines, text = content.splitlines(keepends=True), os.fsdecode(content)
     before = os.fsdecode(b"".join(lines[: number - 1]))
     if missing := _missing_folders(file, before):
-        return Fix(f"Mount or restore {missing[0]}, from which it may import")
-    if not path_lines(text) or number > len(lines) or not is_code(os.fsdecode(lines[number - 1])):
+        return Repair(f"Mount or restore {missing[0]}, from which it may import")
+    if not _path_lines(text) or number > len(lines) or not _is_code(os.fsdecode(lines[number - 1])):
         return _moved(file)
     lines[number - 1] = b"# " + lines[number - 1]
     step = WriteFile(file, content, b"".join(lines))
-    return repair("Comment that line out, and keep the folders that it adds", step)
+    return Repair("Comment that line out, and keep the folders that it adds", (step,))
 
 
 def _by_experiment(files: list[Path], context: MetadataContext) -> Iterator[MetadataFault]:
@@ -202,17 +204,27 @@ def _by_experiment(files: list[Path], context: MetadataContext) -> Iterator[Meta
 
 
 def _missing_folders(file: Path, text: str) -> list[str]:
-    lines = path_lines(text)[: 1 if file.suffix == ".egg-link" else None]
+    lines = _path_lines(text)[: 1 if file.suffix == ".egg-link" else None]
     return [line[:300] for line in lines if not os.path.exists(os.path.join(file.parent, line))]
 
 
-def _moved(file: Path) -> Fix:
-    return repair("Move it aside", MoveAside(file))
+def _moved(file: Path) -> Repair:
+    return Repair("Move it aside", (MoveAside(file),))
 
 
-def _fault(file: Path, message: str, fix: Fix, *, stops: bool = False) -> MetadataFault:
+def _fault(file: Path, message: str, repair: Repair, *, stops: bool = False) -> MetadataFault:
     effects = ("startup",) if stops else ()
     evidence = (f"It is in {file.parent}",)
     return MetadataFault(
-        file.name, message, file, evidence, fix, explains=effects, stops_python=stops
+        file.name, message, file, evidence, repair, explains=effects, stops_python=stops
     )
+
+
+def _is_code(line: str) -> bool:
+    return line.startswith(("import ", "import\t"))
+
+
+def _path_lines(text: str) -> list[str]:
+    """Returns the folders that a .pth file or an egg-link names."""
+    lines = (line.rstrip() for line in text.splitlines() if not _is_code(line))
+    return [line for line in lines if line.lstrip("\ufeff")[:1] not in ("", "#")]

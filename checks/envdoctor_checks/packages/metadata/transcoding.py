@@ -5,11 +5,16 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from envdoctor import Distribution, FileList, Step, WriteFile, listed
-from envdoctor_checks.packages.metadata import paths
-from envdoctor_checks.packages.metadata.faults import MetadataFault, repair
-from envdoctor_checks.packages.metadata.legacy_text import DecodedText, EncodingHints, read_legacy
-from envdoctor_checks.packages.metadata.screening import is_plain_text
+from envdoctor import Distribution, FileList, Rename, Step, WriteFile, listed, parse_rows
+from envdoctor_checks.packages.metadata.digests import has_digest, record_digest, recorded_digest
+from envdoctor_checks.packages.metadata.faults import MetadataContext, MetadataFault, Repair
+from envdoctor_checks.packages.metadata.legacy_text import (
+    DecodedText,
+    EncodingHints,
+    PathScore,
+    is_plain_text,
+    read_legacy,
+)
 
 _LISTS = ("RECORD", "installed-files.txt", "SOURCES.txt")
 _CONSEQUENCES = {
@@ -32,23 +37,23 @@ def read_foreign_files(
     distribution: Distribution,
     file_list: FileList,
     contents: Mapping[Path, bytes],
-    locale: tuple[str, ...],
+    context: MetadataContext,
 ) -> dict[Path, DecodedText]:
-    """Those that are text, but not UTF-8. Lists go first, since the disk can prove their codec."""
+    """Returns those that are text, but not UTF-8. Lists go first: the disk proves their codec."""
     decodings: dict[Path, DecodedText] = {}
     sibling = None
     for path in sorted(contents, key=lambda path: path != file_list.file):
         content = contents[path]
-        if _is_utf8_cut_short(content) or (is_plain_text(content) and not _may_pass(path, content)):
+        if _is_utf8_cut_short(content) or (
+            is_plain_text(content) and not _may_be_misread(path, content)
+        ):
             continue
-        hints = EncodingHints(locale, sibling)
+        hints = EncodingHints(context.locale, sibling)
         if path.name in (*_LISTS, "top_level.txt"):
             base = _base_of(path, distribution)
-            hints = hints._replace(
-                path_score=paths.path_score_in(base, is_record=path.name == "RECORD")
-            )
+            hints = hints._replace(path_score=path_score_in(base, is_record=path.name == "RECORD"))
         if digest := recorded_digest(path, file_list):
-            hints = hints._replace(matches_hash=functools.partial(_matches, digest))
+            hints = hints._replace(matches_hash=functools.partial(has_digest, recorded=digest))
         decoding = read_legacy(content, hints)
         if decoding and (not is_plain_text(content) or _finds_more(decoding, content, hints)):
             decodings[path] = decoding
@@ -79,17 +84,10 @@ def encoding_fault(
         f"{distribution.title}'s {names} {'is' if len(decodings) == 1 else 'are'} in "
         f"{decodings[worst].title}, not plain UTF-8, so {consequence}",
         distribution.record,
-        tuple(
-            f"{path} is in {package.title}: {package.reason}" for path, package in decodings.items()
-        ),
-        repair("Convert to UTF-8", *_steps(distribution, file_list, contents, decodings)),
+        tuple(f"{path} is in {text.title}: {text.reason}" for path, text in decodings.items()),
+        Repair("Convert to UTF-8", _steps(distribution, file_list, contents, decodings)),
         explains=(f"files:{distribution.name}",) if file_list.file in decodings else (),
     )
-
-
-def recorded_digest(path: Path, file_list: FileList) -> str:
-    name = f"{path.parent.name}/{path.name}"
-    return next((entry.digest for entry in file_list.entries if entry.path == name), "")
 
 
 def _steps(
@@ -97,28 +95,28 @@ def _steps(
     file_list: FileList,
     contents: Mapping[Path, bytes],
     decodings: Mapping[Path, DecodedText],
-) -> list[Step]:
-    """In an order in which a run that is killed leaves the rest to be found again."""
+) -> tuple[Step, ...]:
+    """Returns them in an order in which a run that is killed leaves the rest to be found again."""
     steps: list[Step] = []
     new = {path: decoding.text.encode() for path, decoding in decodings.items()}
     list_file, is_record = file_list.file, file_list.file.name == "RECORD"
     if (decoding := decodings.get(list_file)) and not decoding.codec.startswith("utf"):
-        names = [paths.listed_path(line, is_record=is_record) for line in decoding.text.split("\n")]
+        names = [_listed_path(line, is_record=is_record) for line in decoding.text.split("\n")]
         base = _base_of(list_file, distribution)
-        steps += paths.renames_to_match(names, base, decoding.codec, distribution.location)
+        steps += _renames_to_match(names, base, decoding.codec, distribution.location)
     rows = new.pop(list_file, contents.get(list_file))
     if rows is not None:
         for path in new if is_record else ():
             rows = _with_new_hash(rows, recorded_digest(path, file_list), contents[path], new[path])
         if rows != contents[list_file]:
             steps.append(WriteFile(list_file, contents[list_file], rows))
-    return [*steps, *(WriteFile(path, contents[path], new[path]) for path in new)]
+    return (*steps, *(WriteFile(path, contents[path], new[path]) for path in new))
 
 
 def _with_new_hash(rows: bytes, digest: str, old: bytes, new: bytes) -> bytes:
-    if not paths.has_digest(old, digest):
+    if not has_digest(old, digest):
         return rows
-    before, after = f",{digest},{len(old)}", f",{paths.record_digest(new)},{len(new)}"
+    before, after = f",{digest},{len(old)}", f",{record_digest(new)},{len(new)}"
     return rows.replace(before.encode(), after.encode())
 
 
@@ -127,8 +125,8 @@ def _base_of(path: Path, distribution: Distribution) -> Path:
     return Path(os.path.normpath(base))
 
 
-def _may_pass(path: Path, content: bytes) -> bool:
-    """Short legacy names can be valid UTF-8 by chance. pip then looks for other files."""
+def _may_be_misread(path: Path, content: bytes) -> bool:
+    """Whether a list may be valid UTF-8 only by chance, so that pip looks for other files."""
     lines = content.decode().splitlines() if path.name == "installed-files.txt" else ()
     foreign = (line for line in lines if not line.isascii())
     return not all(os.path.lexists(os.path.join(path.parent, line)) for line in foreign)
@@ -142,13 +140,47 @@ def _finds_more(decoding: DecodedText, content: bytes, hints: EncodingHints) -> 
     return found(decoding.text) > found(content.decode())
 
 
-def _matches(digest: str, content: bytes) -> bool:
-    return bool(paths.has_digest(content, digest))
-
-
 def _is_utf8_cut_short(content: bytes) -> bool:
     try:
         content.decode()
     except UnicodeDecodeError as error:
         return error.reason == "unexpected end of data" and not content[: error.start].isascii()
     return False
+
+
+def path_score_in(folder: Path, *, is_record: bool = False) -> PathScore:
+    """Returns a score for paths in it. Folders count too, since the file may be gone."""
+
+    @functools.cache
+    def share_that_exists(line: str) -> float:
+        path = Path(os.path.normpath(folder / _listed_path(line, is_record=is_record)))
+        foreign = [p for p in (path, *path.parents) if not p.name.isascii()]
+        foreign = [p for p in foreign if not folder.is_relative_to(p)]
+        return sum(map(os.path.lexists, foreign)) / len(foreign) if foreign else 0.0
+
+    return share_that_exists
+
+
+def _listed_path(line: str, *, is_record: bool) -> str:
+    line = line.rstrip("\r\n")
+    path = parse_rows([line])[0].path if is_record and line else line.strip()
+    return path.replace("\\", "/")
+
+
+def _renames_to_match(paths: list[str], base: Path, codec: str, within: Path) -> list[Rename]:
+    """Returns renames of files named in the legacy encoding, which the new list would miss."""
+    renames: dict[Path, Rename] = {}
+    for entry in paths:
+        if entry.isascii() or os.name == "nt" or os.path.lexists(os.path.join(base, entry)):
+            continue
+        path = Path(os.path.normpath(base / entry))
+        if not path.is_relative_to(within):
+            continue
+        today = afterwards = within
+        for name in path.relative_to(within).parts:
+            legacy = os.fsdecode(name.encode(codec, "replace"))
+            is_legacy = not os.path.lexists(today / name) and os.path.lexists(today / legacy)
+            if is_legacy:
+                renames[afterwards / name] = Rename(afterwards / legacy, afterwards / name)
+            today, afterwards = today / (legacy if is_legacy else name), afterwards / name
+    return list(renames.values())

@@ -6,7 +6,7 @@ from envdoctor import Settings, Site, Startup
 from envdoctor.base.process import Children
 from envdoctor.facts.python.interpreter import start_target
 from envdoctor.facts.python.target import find_target
-from envdoctor_checks.packages.metadata.context import MetadataContext
+from envdoctor_checks.packages.metadata.faults import MetadataContext
 from envdoctor_checks.packages.metadata.startup_files import examine_startup_files
 from tests.checks.packages.metadata.common import CHECK, cure, fault, is_silent
 

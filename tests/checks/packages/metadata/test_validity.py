@@ -1,4 +1,4 @@
-"""The screening may doubt what is sound, but must never clear what packaging rejects."""
+"""A version or a requirement is reported exactly when packaging, and so pip, rejects it."""
 
 import pytest
 from hypothesis import given, settings
@@ -6,7 +6,25 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from envdoctor_checks.packages.metadata.screening import is_plain_requirement, is_plain_version
+from envdoctor import FileList, FileLists, Startup
+from envdoctor.testing import make_distribution
+from envdoctor_checks.packages.metadata.faults import MetadataContext
+from envdoctor_checks.packages.metadata.records import examine_record
+
+
+def faults_of(version="1.0", requires=()):
+    package = make_distribution("demo", version, requires)
+    file_lists = FileLists({package.record: FileList(package)})
+    context = MetadataContext(None, Startup(None), None, file_lists, None, {})
+    return [fault.subject for fault in examine_record(package, context)]
+
+
+def is_accepted(parse, text):
+    try:
+        parse(text)
+    except ValueError:
+        return False
+    return True
 
 
 def joined(*choices):
@@ -31,16 +49,17 @@ MARKER_WORDS = ['extra == "a"', "python_version<'3.8'", " and ", " or ", "(", ")
     st.sampled_from(["{}", " ({})", "({}", "{},"]),
     st.none() | st.lists(st.sampled_from(MARKER_WORDS), max_size=5).map("".join),
 )
-def test_a_cleared_requirement_is_valid(name, specifiers, frame, marker):
+def test_only_an_invalid_requirement_is_reported(name, specifiers, frame, marker):
     text = name + frame.format(",".join(specifiers)) + ("" if marker is None else f"; {marker}")
-    if is_plain_requirement(text):
-        assert Requirement(text).name
+    assert faults_of(requires=[text]) == (
+        [] if is_accepted(Requirement, text) else ["demo:requirement"]
+    )
 
 
 @given(VERSIONS)
-def test_a_cleared_version_is_valid(text):
-    if is_plain_version(text):
-        assert Version(text).release
+def test_only_an_invalid_version_is_reported(text):
+    expected = "demo:version" if text else "demo:unreadable"
+    assert faults_of(text) == ([] if is_accepted(Version, text) else [expected])
 
 
 @pytest.mark.parametrize(
@@ -53,5 +72,5 @@ def test_a_cleared_version_is_valid(text):
         'a!=1.2.*,~=1.1; (python_version < "3.9" or os_name == "nt") and extra == "test"',
     ],
 )
-def test_usual_requirements_need_no_parser(text):
-    assert is_plain_requirement(text)
+def test_usual_requirements_are_accepted(text):
+    assert not faults_of(requires=[text])
