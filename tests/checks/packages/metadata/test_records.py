@@ -248,6 +248,12 @@ def test_a_package_is_reinstalled_from_where_it_came(shell, origin, words):
     assert fault(shell).command.endswith(words)
 
 
+def test_a_package_is_reinstalled_from_the_projects_index(shell):
+    (install_wheel(shell, shell.venv(), "demo") / "RECORD").unlink()
+    shell.write("requirements.txt", "--index-url https://example.org/simple\ndemo\n")
+    assert fault(shell).command.endswith("--index-url https://example.org/simple demo==1.0")
+
+
 def test_a_record_that_is_a_fifo_or_a_loop_is_named_with_the_rest(shell):
     venv = shell.venv()
     os.mkfifo(venv.site / "pipe-1.0.egg-info")
@@ -302,6 +308,15 @@ def test_condas_files_are_left_to_conda(shell):
     outcome = shell.envdoctor("fix", "--egg-info")
     assert outcome.succeeded and "--force-reinstall py-legacy=1.0=py_0" in outcome.stdout
     assert fault(shell).command.startswith("conda install") and snapshot(venv.folder) == before
+
+
+def test_a_duplicate_of_condas_record_is_moved_after_its_reinstall(shell):
+    venv = shell.venv()
+    condas, _ = install_over(shell, venv, "demo", "1.0", "2.0")
+    owned = {"files": [str(condas.relative_to(venv.folder) / "METADATA")]}
+    shell.write(venv.folder / "conda-meta" / "demo-1.0-py_0.json", json.dumps(owned))
+    reinstall, repair = fault(shell).command.split(" && ")
+    assert reinstall.endswith("--force-reinstall demo=1.0=py_0") and "fix --egg-info" in repair
 
 
 def test_an_egg_beside_another_versions_record(shell):
