@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from envdoctor.base.process import Children as Children
     from envdoctor.base.process import ChildResult as ChildResult
     from envdoctor.base.process import child_script as child_script
+    from envdoctor.base.record import ListedFile as ListedFile
+    from envdoctor.base.record import parse_rows as parse_rows
     from envdoctor.base.text import canonical_name as canonical_name
     from envdoctor.base.text import count as count
     from envdoctor.base.text import decode as decode
@@ -37,8 +39,6 @@ if TYPE_CHECKING:
     from envdoctor.facts.packages.conda import CondaRecords as CondaRecords
     from envdoctor.facts.packages.file_lists import FileList as FileList
     from envdoctor.facts.packages.file_lists import FileLists as FileLists
-    from envdoctor.facts.packages.file_lists import ListedFile as ListedFile
-    from envdoctor.facts.packages.file_lists import parse_rows as parse_rows
     from envdoctor.facts.packages.installed import Packages as Packages
     from envdoctor.facts.packages.installed import read_distribution as read_distribution
     from envdoctor.facts.python.interpreter import OLDEST_SUPPORTED as OLDEST_SUPPORTED
@@ -98,7 +98,8 @@ _EXPORTS = {
     "model.stages": "Stage",
     "model.settings": "Settings",
     "facts.packages.conda": "CondaRecords",
-    "facts.packages.file_lists": "FileList FileLists ListedFile parse_rows",
+    "facts.packages.file_lists": "FileList FileLists",
+    "base.record": "ListedFile parse_rows",
     "fixes.installer": "Installer OwnCommand",
     "facts.python.interpreter": "OLDEST_SUPPORTED Interpreter Startup",
     "facts.packages.installed": "Packages read_distribution",

@@ -10,35 +10,16 @@ dist-info and egg-info. A row whose sizes agree has another hash.
 
 import os
 import sys
+from pathlib import Path
 from stat import S_ISREG
+
+# It runs in envdoctor's own Python, without site-packages.
+sys.path.append(str(Path(__file__).parents[2]))
+
+from envdoctor.base.record import ListedFile, Record
 
 ABSENT = -1
 MOST_DIFFERENCES = 2000
-LARGEST_LIST = 64 << 20
-
-
-def read_list(record: str) -> str:
-    name = "RECORD" if record.lower().endswith(".dist-info") else "installed-files.txt"
-    path = os.path.join(record, name)
-    try:
-        if not os.path.isfile(path) or os.path.getsize(path) > LARGEST_LIST:
-            return ""
-        with open(path, "rb") as file:
-            data = file.read()
-    except OSError:
-        return ""
-    # Only ASCII paths are compared, and those read the same in any code page.
-    codec = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    text = data.decode(codec, "replace").replace("\0", "").replace("\r", "\n").replace("\\", "/")
-    if name == "RECORD":
-        return without_needless_quotes(text) if '"' in text else text
-    return "".join(line[3:] + ",,\n" for line in text.split("\n") if line.startswith("../"))
-
-
-def without_needless_quotes(text: str) -> str:
-    import re
-
-    return re.sub(r'(?<![^,\n])"([^",\n]*)"(?![^,\n])', r"\1", text)
 
 
 def is_of_tests(path: str) -> bool:
@@ -52,24 +33,17 @@ def is_of_tests(path: str) -> bool:
     )
 
 
-def importable_rows(text: str) -> "list[list[str]]":
-    lines = (
-        line for line in text.split("\n") if ".py," in line or ".so" in line or ".pyd," in line
-    )
-    rows = [line.split(",") for line in (*lines, *dll_lines(text)) if line.isascii()]
+def importable_rows(record: Record) -> "list[ListedFile]":
+    """Only ASCII paths are compared, since those read the same in any code page."""
     return [
         row
-        for row in rows
-        if len(row) == 3
-        and (row[0].endswith((".py", ".pyd", ".dll")) or row[0].rstrip("0123456789.")[-3:] == ".so")
-        and not row[0].startswith((".", "/", '"'))
-        and not is_of_tests(row[0])
+        for row in (*record.ending_in(".py"), *record.binaries)
+        if row.path.isascii()
+        and "," not in row.path
+        and not row.path.startswith((".", "/"))
+        and (os.name == "nt" or not row.path.endswith(".dll"))
+        and not is_of_tests(row.path)
     ]
-
-
-def dll_lines(text: str) -> "list[str]":
-    windows = os.name == "nt" and ".dll," in text
-    return [line for line in text.split("\n") if ".dll," in line] if windows else []
 
 
 def has_another_hash(path: str, recorded: str) -> bool:
@@ -90,9 +64,9 @@ def has_another_hash(path: str, recorded: str) -> bool:
     return expected.rstrip("=") not in (usual, digest.hexdigest())
 
 
-def differences(rows: "list[list[str]]", hashes: bool) -> "list[tuple[str, int | None, int]]":
+def differences(rows: "list[ListedFile]", hashes: bool) -> "list[tuple[str, int | None, int]]":
     found = []
-    for path, digest, recorded in rows:
+    for path, digest, expected in rows:
         try:
             status = os.stat(path)
             size = status.st_size if S_ISREG(status.st_mode) else ABSENT
@@ -100,7 +74,6 @@ def differences(rows: "list[list[str]]", hashes: bool) -> "list[tuple[str, int |
             continue
         except OSError:
             size = ABSENT
-        expected = int(recorded) if recorded.isdigit() and len(recorded) < 19 else None
         differs = size <= 0 if expected is None else size != expected
         if differs or (hashes and expected and has_another_hash(path, digest)):
             found.append((path, expected, size))
@@ -118,7 +91,7 @@ def main(mode: str, *folders: str) -> None:
             continue
         for name in names:
             if name.lower().endswith((".dist-info", ".egg-info")):
-                rows = importable_rows(read_list(name))
+                rows = importable_rows(Record(Path(name)))
                 answers.append((index, name, len(rows), differences(rows, mode == "hashes")))
     sys.stdout.buffer.write(("envdoctor-answer:" + ascii(answers) + "\n").encode("ascii"))
 

@@ -11,6 +11,7 @@ from envdoctor.facts.packages.inventory import Inventory
 from envdoctor.facts.packages.requirements import Requirement, Requirements
 from envdoctor.facts.project.model import Project
 from envdoctor.facts.python.site import Site
+from envdoctor.facts.python.target import find_conda
 from envdoctor.fixes.installer import Installer
 from envdoctor.fixes.package_sources import PackageSources, is_public_url
 from envdoctor.fixes.resolver import Resolution, Resolver, joined_specifier
@@ -52,6 +53,7 @@ class Installs:
         sources: PackageSources,
     ) -> None:
         self.installer, self._folder = installer, settings.working_folder
+        self._variables = settings.variables
         self._inventory, self._resolver, self._sources = inventory, resolver, sources
 
     def install(self, wishes: Sequence[Install], leaving: Collection[str], exact: bool) -> Calls:
@@ -79,8 +81,9 @@ class Installs:
         by_conda = [spec for spec in specs if self._conda_name(spec)]
         if movers and len(by_conda) < len(specs):  # one installer must see the whole conflict
             by_conda = []
+        spelling = {project_of(wish.requirement): wish.requirement for wish in wishes}
         by_pip = [spec for spec in specs if spec not in by_conda]
-        calls = self._with_pip(by_pip, changing | movers.keys()) if by_pip else Calls(())
+        calls = self._with_pip(by_pip, changing | movers.keys(), spelling) if by_pip else Calls(())
         if by_conda:
             calls = calls._replace(parts=(self._with_conda(by_conda), *calls.parts))
         description = f"Install {listed(list(map(str, wanted)), 3)}"
@@ -134,7 +137,10 @@ class Installs:
             arguments += ["--force-reinstall", *specs]
         else:
             arguments += [*specs, *([] if first.prefix else self._conda_pins(set()))]
-        installer = self.installer._replace(prefix=first.prefix or self.installer.prefix)
+        conda = self.installer.conda or find_conda(self._variables)
+        installer = self.installer._replace(
+            prefix=first.prefix or self.installer.prefix, conda=conda
+        )
         return Calls((installer.conda_install("", *arguments),), f"Install {listed(specs, 3)}")
 
     def _refuse_broken_pins(self, specs: list[Spec], resolutions: list[Resolution]) -> None:
@@ -167,7 +173,7 @@ class Installs:
         replaced = self._replaced(s.name for s in specs if first.force or self._changes(s))
         return Calls((call,), f"Install {listed(names, 3)}", replaced, makes_a_venv=True)
 
-    def _with_pip(self, specs: list[Spec], changing: set[str]) -> Calls:
+    def _with_pip(self, specs: list[Spec], changing: set[str], spelling: dict[str, str]) -> Calls:
         lines = {spec.name: self._sources.line_for(spec) for spec in specs}
         root = self._sources.file_to_install(specs)
         options, unmet = [], set()
@@ -187,7 +193,11 @@ class Installs:
                 raise NoCommand(
                     f"Install {spec.name} from its own source, with the project's installer"
                 )
-            arguments.append(f"{spec._replace(specifier='')} @ {url}" if url else str(spec))
+            arguments.append(
+                f"{spec._replace(specifier='')} @ {url}"
+                if url
+                else spelling.get(str(spec), str(spec))
+            )
         arguments += self._pins(changing | unmet, root)
         if root and self._sources.has_hashes(root):  # pip accepts nothing without one beside it
             options, arguments = options[:2], []

@@ -1,11 +1,11 @@
 """An installed package, as its metadata describes it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor.base.files import Unreadable
-from envdoctor.base.text import version_numbers
+from envdoctor.base.text import listed, version_numbers
 
 
 class Distribution(NamedTuple):
@@ -35,3 +35,8 @@ class Distribution(NamedTuple):
     @property
     def release(self) -> tuple[int, ...]:
         return version_numbers(self.version)
+
+
+def titled(packages: Iterable[Distribution]) -> str:
+    """Returns `pandas 2.0.3 and cftime 1.6.2`."""
+    return listed(list(dict.fromkeys(f"{p.title} {p.version}".strip() for p in packages)), 4)

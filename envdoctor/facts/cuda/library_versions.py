@@ -6,12 +6,13 @@ import re
 from pathlib import Path
 
 from envdoctor.base.process import Children, child_script
+from envdoctor.base.record import ListedFile, parse_rows
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.cuda.libraries import LibraryCopy
 from envdoctor.facts.cuda.library_names import WHEELS
 from envdoctor.facts.frameworks.model import Build, Version
 from envdoctor.facts.frameworks.reading import cudnn_in_headers
-from envdoctor.facts.packages.file_lists import FileList, ListedFile, parse_rows
+from envdoctor.facts.packages.file_lists import FileList
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.model.distribution import Distribution
 

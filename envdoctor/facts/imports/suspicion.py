@@ -1,24 +1,37 @@
-"""A reason, read from files, to think that a package will not import."""
+"""A reason, read from files, to think that an import will fail."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from envdoctor.knowledge import table
+from envdoctor.facts.imports.importer import Trial
 from envdoctor.model.distribution import Distribution
+
+Confirm = Callable[[Trial, bool], object | None]
+"""Returns the cause if the trial shows it or could not be made. The flag says whether the module
+is an essential one."""
 
 
 class Suspicion(NamedTuple):
-    kind: Literal["numpy", "torch", "protobuf", "removed", "pair"]
-    package: Distribution
+    package: Distribution | None
+    confirm: Confirm
     file: str = ""
-    """The one that raised the doubt, from the package's location."""
-    detail: str = ""
-    """The symbol, library, version or module that it needs, or the pair's name in the table."""
-    signs: tuple[str, ...] = ()
-    """The doubt holds if the failure has one of these."""
-    module: str = ""
-    """The part to try if the package itself imports."""
+    """The one that raised it, from the package's location."""
+    parts: Callable[[], Iterable[str]] = tuple
+    """Gives the modules to try if the package itself imports."""
+    after: tuple[str, ...] = ()
+    """Modules that any user imports first."""
 
 
-def knowledge(topic: str) -> dict[str, Any]:
-    rows: dict[str, Any] = table("compatibility")[topic]
-    return rows
+def by_signs(cause: object, signs: Iterable[str], *, may_only_warn: bool = False) -> Confirm:
+    """Confirms the cause by words in the failure or, with `may_only_warn`, on stderr."""
+
+    def confirm(trial: Trial, _: bool) -> object | None:
+        warned = may_only_warn and not trial.failed and any(s in trial.stderr for s in signs)
+        shown = warned or (trial.failed and any(map(trial.mentions, signs)))
+        return cause if shown or trial.outcome == "untried" else None
+
+    return confirm
+
+
+def only(*modules: str) -> Callable[[], list[str]]:
+    return lambda: list(filter(None, modules))

@@ -18,7 +18,6 @@ from envdoctor.model.distribution import Distribution
 
 TEST_FOLDERS = frozenset(("tests", "test", "__pycache__"))
 _MOST_FOLDERS_WALKED = 400
-_SHORT_LIST = 2048
 
 
 class Binary(NamedTuple):
@@ -72,6 +71,16 @@ def module_name(relative: str) -> str:
     return ".".join(parts).removesuffix(".__init__") if importable else ""
 
 
+def spelled_out(tag: str, interpreter: Interpreter) -> tuple[str, str]:
+    """Returns what a module with this tag was built for, and what the target is."""
+    own_tag = interpreter.extension_suffixes[0].strip(".").rpartition(".")[0]
+    theirs, ours = (re.match(r"(?:cpython-|cp)(\d)(\d+)", text) for text in (tag, own_tag))
+    python = "Python {}.{}".format(*interpreter.version)
+    if theirs and (not ours or theirs.groups() != ours.groups()):
+        return f"Python {theirs[1]}.{theirs[2]}", python
+    return tag or "Windows", own_tag or python
+
+
 @probe
 def list_binaries(
     packages: Packages, lists: FileLists, site: Site, interpreter: Interpreter
@@ -94,13 +103,13 @@ def list_binaries(
 
 def _compiled_files(package: Distribution, listing: FileList | None, loose: list[str]) -> list[str]:
     """`loose` are the compiled files that lie directly in its location."""
-    listed = list(_listed(listing.text)) if listing else []
+    listed = [row.path for row in listing.binaries if _is_compiled(row.path)] if listing else []
     # A short list may have been cut, or written before the module was compiled in its place.
-    if listed or (listing and len(listing.text) > _SHORT_LIST):
+    if listed or (listing and not listing.is_short):
         return listed
     names = top_levels_of(package, listing)
-    if listing and ".py," in listing.text:  # a namespace's folder holds others' files too
-        names = [name for name in names if f"{name}/__init__.py," in listing.text]
+    if listing and listing.ending_in(".py"):  # a namespace's folder holds others' files too
+        names = [name for name in names if listing.row(f"{name}/__init__.py")]
     own = (name for name in loose if name.partition(".")[0] in names)
     return [*own, *_on_disk(package.location, names)]
 
@@ -115,11 +124,6 @@ def _binary(location: str, relative: str, suffixes: tuple[str, ...]) -> Binary:
     module = module_name(relative) if is_module else ""
     path = relative if relative.startswith("/") else f"{location}/{relative}"
     return Binary(path, relative, module, bool(module) and f".{ending}" not in suffixes)
-
-
-def _listed(record: str) -> Iterator[str]:
-    for found in re.finditer(r"\.(?:so[.\d]*|pyd)(,).*", record):
-        yield record[record.rfind("\n", 0, found.start()) + 1 : found.start(1)]
 
 
 def top_levels_of(package: Distribution, listing: FileList | None) -> list[str]:

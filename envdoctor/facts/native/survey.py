@@ -14,7 +14,9 @@ from envdoctor.facts.native.binaries import Binaries, Binary, Compiled, front_of
 from envdoctor.facts.native.elf import Elf, NotElf
 from envdoctor.facts.native.loader import Copy, Loader
 from envdoctor.facts.native.symbols import lost_symbol, unresolved_symbol
+from envdoctor.facts.source.model import Source
 from envdoctor.knowledge.frameworks import is_framework
+from envdoctor.model.declarations import probe
 from envdoctor.model.distribution import Distribution
 
 Kind = Literal["missing", "version", "symbol", "unresolved", "damaged", "python", "machine", "libc"]
@@ -54,7 +56,16 @@ class Suspect(NamedTuple):
         return len(blocked) / len(modules) if modules else 1.0
 
 
-class Survey:
+class LoaderSurvey(NamedTuple):
+    suspects: list[Suspect]
+
+
+@probe
+def survey_binaries(loader: Loader, binaries: Binaries, source: Source | None) -> LoaderSurvey:
+    return LoaderSurvey(_Survey(binaries, loader, source.needed if source else ()).suspects())
+
+
+class _Survey:
     """Each library is followed once, as it is loaded once in a process."""
 
     def __init__(self, binaries: Binaries, loader: Loader, needed: Collection[str]) -> None:

@@ -1,21 +1,35 @@
-"""Tells a damaged file from one that was stripped, rewritten, edited or removed on purpose."""
+"""The installed files that are damaged, and not stripped, edited or removed on purpose."""
 
 import os
 import re
+from pathlib import Path
 from typing import Literal, NamedTuple
 
+from envdoctor.base.errors import CannotTell
 from envdoctor.base.files import Unreadable, names_in, read_bytes, text_or_empty
+from envdoctor.base.process import Children, child_script
 from envdoctor.base.text import canonical_name, decode
-from envdoctor.facts.native.binaries import module_name
+from envdoctor.facts.imports.package_modules import PackageModules
+from envdoctor.facts.native.binaries import module_name, trusted_records
 from envdoctor.facts.native.elf import NotElf, read_elf
 from envdoctor.facts.native.sections import Sections
-from envdoctor.facts.packages.overlaps import STRAYS
+from envdoctor.facts.packages.file_lists import FileLists
+from envdoctor.facts.packages.graph import DependencyGraph
+from envdoctor.facts.packages.installed import Packages
+from envdoctor.facts.packages.overlaps import STRAYS, Overlap, find_overlaps
+from envdoctor.facts.python.site import Site
 from envdoctor.facts.source.parsing import parse_exactly
+from envdoctor.model.declarations import probe
 from envdoctor.model.distribution import Distribution
+from envdoctor.model.settings import Settings
 
 State = Literal["missing", "cut short", "corrupt", "shrunk", "edited"]
 """`shrunk` is damage if the import fails or most of the file is gone. `edited` never is."""
 
+_Rows = list[tuple[str, int | None, int]]
+"""Paths, each with its recorded size, and its size on disk or -1."""
+
+_WORST_FIRST = ("cut short", "corrupt", "missing", "shrunk", "edited")
 INSTALLERS = ("pip", "setuptools", "wheel")
 _SPARE_FOLDERS = STRAYS - {"testing", "build", "bin", "setup", "script", "scripts"} | {
     *("_examples", "_tests", "unittests", "tutorials", "include")
@@ -46,10 +60,79 @@ class DamagedFile(NamedTuple):
             return f"{self.path} is missing"
         if self.size == self.recorded:
             return f"{self.path} does not have its recorded hash"
-        return f"{self.path} has {self.size} bytes" + f" of {self.recorded}" * bool(self.recorded)
+        return f"{self.path} has {self.size} bytes" + (
+            f" of {self.recorded}" if self.recorded else ""
+        )
 
 
-def assess(package: Distribution, rows: list[tuple[str, int | None, int]]) -> list[DamagedFile]:
+class DamagedPackage(NamedTuple):
+    package: Distribution
+    files: list[DamagedFile]
+    """The worst first."""
+
+
+class OverwrittenPackages(NamedTuple):
+    overlap: Overlap
+    in_use: DamagedPackage
+    """The one whose files are on disk, with those of them that are not."""
+
+
+class FileDamage(NamedTuple):
+    compared: int
+    packages: list[DamagedPackage]
+    """Those that most others need come first, since their damage fails the others' imports too."""
+    overlaps: list[OverwrittenPackages]
+
+
+class _Comparison(NamedTuple):
+    files: int
+    differences: dict[Path, _Rows]
+    """By record."""
+
+
+@probe
+def compare_with_records(settings: Settings, site: Site, children: Children) -> _Comparison:
+    folders = list(site.listings)
+    mode = "hashes" if settings.deep else "sizes"
+    result = children.run_own_python(child_script("compare_files"), mode, *map(str, folders))
+    if not (answers := result.answers):
+        raise CannotTell(f"the comparison of the files {result.ending}")
+    return _Comparison(
+        sum(files for _, _, files, _ in answers[-1]),
+        {folders[index] / name: rows for index, name, _, rows in answers[-1] if rows},
+    )
+
+
+@probe
+def find_file_damage(
+    comparison: _Comparison,
+    packages: Packages,
+    lists: FileLists,
+    graph: DependencyGraph,
+    modules: PackageModules,
+) -> FileDamage:
+    differences, records = comparison.differences, trusted_records(packages)
+    overlaps = []
+    for overlap in find_overlaps(records, lists):
+        if overlap.paths:
+            in_use = min(overlap.packages, key=lambda p: len(differences.get(p.record, ())))
+        else:  # the hidden file is another package's
+            in_use = min(overlap.packages, key=lambda p: bool(lists.of(p).row(overlap.example)))
+        files = _assess(in_use, differences.get(in_use.record, []))
+        overlaps.append(OverwrittenPackages(overlap, DamagedPackage(in_use, files)))
+    disputed = {package.name for found in overlaps for package in found.overlap.packages}
+    damaged = []
+    for package in records:
+        rows = [] if package.name in disputed else differences.get(package.record, [])
+        # A file that is there in another package's version is not damaged.
+        own = [row for row in rows if row[2] < 0 or not modules.is_shared(package, row[0])]
+        if files := _assess(package, own):
+            damaged.append(DamagedPackage(package, files))
+    damaged.sort(key=lambda found: -len(graph.required_by(found.package.name)))
+    return FileDamage(comparison.files, damaged, overlaps)
+
+
+def _assess(package: Distribution, rows: _Rows) -> list[DamagedFile]:
     strays = STRAYS - {package.name}
     spare: dict[str, bool] = {}
     found = []
@@ -74,7 +157,7 @@ def assess(package: Distribution, rows: list[tuple[str, int | None, int]]) -> li
             continue  # it held the long path at which the package was built
         if state:
             found.append(DamagedFile(path, state, recorded, size))
-    return found
+    return sorted(found, key=lambda file: (_WORST_FIRST.index(file.state), file.path.count("/")))
 
 
 def _marks_a_namespace(package: Distribution, path: str, recorded: int | None) -> bool:

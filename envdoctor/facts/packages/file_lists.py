@@ -1,100 +1,20 @@
 """Which files each package says it installed."""
 
-import csv
-import functools
-import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from envdoctor.base.files import Unreadable, read_bytes, text_or_empty
-from envdoctor.base.text import unicode_codec
-from envdoctor.base.units import MIB
+from envdoctor.base.record import Record
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.model.declarations import probe
 from envdoctor.model.distribution import Distribution
 
-_LIMIT = 64 * MIB
-_NEEDLESSLY_QUOTED = r'(?<![^,\n])"([^",\n]*)"(?![^,\n])'
 
-
-class ListedFile(NamedTuple):
-    path: str
-    """With `/`, relative to the distribution's location unless it is absolute."""
-    digest: str
-    """As RECORD has it (`sha256=...`), or empty."""
-    size: int | None
-
-
-class FileList:
-    """A RECORD or an installed-files.txt. Parsing waits until something needs it."""
+class FileList(Record):
+    """A distribution's RECORD or installed-files.txt."""
 
     def __init__(self, distribution: Distribution) -> None:
-        self._record = distribution.record
-        self._is_csv = self._record.suffix.lower() == ".dist-info"
-        self.file = self._record / ("RECORD" if self._is_csv else "installed-files.txt")
-        self.content: bytes | Unreadable
-        try:
-            self.content = read_bytes(self.file, _LIMIT)
-        except Unreadable as failure:
-            self.content = failure
-
-    @functools.cached_property
-    def text(self) -> str:
-        """In RECORD's form whatever the file was. Bytes that are not UTF-8 are kept escaped."""
-        if not isinstance(self.content, bytes):
-            return ""
-        codec = unicode_codec(self.content[:64])
-        text = self.content.decode(codec or "utf-8", "replace" if codec else "surrogateescape")
-        text = text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").replace("\\", "/")
-        if self._is_csv:
-            return re.sub(_NEEDLESSLY_QUOTED, r"\1", text) if '"' in text else text
-        paths = (os.path.join(self._record.name, line) for line in text.split("\n") if line)
-        return "".join(_as_row(os.path.normpath(path).replace(os.sep, "/")) for path in paths)
-
-    @functools.cached_property
-    def entries(self) -> tuple[ListedFile, ...]:
-        return tuple(parse_rows(self.text.split("\n")))
-
-    def row(self, path: str) -> ListedFile | None:
-        """Returns the file with exactly this path."""
-        start = f"\n{self.text}".find(f"\n{path},")
-        return self._row_at(start) if start >= 0 else None
-
-    def has_folder(self, path: str) -> bool:
-        return f"\n{path}/" in f"\n{self.text}"
-
-    def ending_in(self, *endings: str) -> list[ListedFile]:
-        """Returns the files whose paths end so, without parsing the other rows."""
-        return self._rows_with("|".join(map(re.escape, endings)))
-
-    @functools.cached_property
-    def binaries(self) -> list[ListedFile]:
-        """The extension modules and shared libraries."""
-        return self._rows_with(r"\.(?:so[.\d]*|pyd|dll)")
-
-    def _rows_with(self, ending: str) -> list[ListedFile]:
-        found = re.finditer(f"(?:{ending}),.*", self.text)
-        return [self._row_at(self.text.rfind("\n", 0, end.start()) + 1) for end in found]
-
-    def _row_at(self, start: int) -> ListedFile:
-        end = self.text.find("\n", start)
-        return parse_rows([self.text[start : end if end >= 0 else None]])[0]
-
-    @functools.cached_property
-    def top_levels(self) -> frozenset[str]:
-        """The names that it makes importable."""
-        # The lookahead skips the run of lines that share a first folder in one step.
-        heads = re.findall(r'^"?([^/,"\n]+)(/?).*(?:\n(?=\1/).*)*', self.text, re.M)
-        modules = (".py", ".pyc", ".so", ".pyd")
-        names = {
-            h if slash else h.partition(".")[0]
-            for h, slash in heads
-            if slash or h.endswith(modules)
-        }
-        names = names or set(text_or_empty(self._record / "top_level.txt").split())
-        return frozenset(name for name in names if name.isidentifier() and name != "__pycache__")
+        super().__init__(distribution.record)
 
 
 class FileLists(NamedTuple):
@@ -107,26 +27,3 @@ class FileLists(NamedTuple):
 @probe
 def read_file_lists(packages: Packages) -> FileLists:
     return FileLists({package.record: FileList(package) for package in packages.records})
-
-
-def parse_rows(lines: list[str]) -> list[ListedFile]:
-    """Rows of a RECORD. A caller that wants a few can pick their lines from `text` first."""
-    rows = []
-    for line in filter(None, lines):
-        fields = _quoted_fields(line) if line.startswith('"') else line.rsplit(",", 2)
-        path, digest, size = (*fields, "", "")[:3]
-        known = size.isascii() and size.isdigit() and len(size) < 19
-        rows.append(ListedFile(path, digest, int(size) if known else None))
-    return rows
-
-
-def _quoted_fields(line: str) -> list[str]:
-    try:
-        return next(csv.reader([line]))
-    except csv.Error:
-        return [line]
-
-
-def _as_row(path: str) -> str:
-    quoted = '"' + path.replace('"', '""') + '"' if "," in path or '"' in path else path
-    return f"{quoted},,\n"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor.base.files import text_or_empty
+from envdoctor.base.record import ListedFile
 from envdoctor.facts.packages.file_lists import FileList, FileLists
 from envdoctor.model.distribution import Distribution
 
@@ -20,7 +21,7 @@ STRAYS = frozenset(
 # pytest's `py.py` stands in for the `py` package, and means to give way to it.
 _STAND_INS = ("py",)
 _SHORT = 1000
-_Rows = dict[str, tuple[str, str]]
+_Rows = dict[str, ListedFile]
 
 
 class Overlap(NamedTuple):
@@ -53,7 +54,7 @@ def _among(sharing: list[Distribution], top_level: str, lists: FileLists) -> lis
     disputed: dict[tuple[int, int], list[str]] = {}
     for path, indexes in claims.items():
         # A list without hashes, such as an egg's, cannot show that the contents are the same.
-        contents = {index: rows[index][path][0] or index for index in indexes}
+        contents = {index: rows[index][path].digest or index for index in indexes}
         owners = {content: index for index, content in contents.items()}
         if len(owners) > 1 and not _is_namespace(sharing[0], path):
             # One rival for each is enough to join them all, and keeps this linear.
@@ -86,12 +87,11 @@ def _hidden_by_a_folder(
 
 
 def _importable(listing: FileList, top_level: str) -> _Rows:
-    text, rows = listing.text, {}
-    for found in re.finditer(r"\.(?:py|so|pyd),([^,\n]*),(\d*).*", text):
-        path = text[text.rfind("\n", 0, found.start()) + 1 : found.start(1) - 1]
-        if path.startswith((f"{top_level}/", f"{top_level}.")) and "/tests/" not in path:
-            rows[path] = found[1], found[2]
-    return rows
+    return {
+        row.path: row
+        for row in listing.ending_in(".py", ".so", ".pyd")
+        if row.path.startswith((f"{top_level}/", f"{top_level}.")) and "/tests/" not in row.path
+    }
 
 
 def _is_namespace(package: Distribution, path: str) -> bool:
@@ -106,7 +106,7 @@ def _only_share_a_folder(one: _Rows, other: _Rows, location: Path) -> bool:
     shared = one.keys() & other.keys()
     return len(shared) < min(len(one), len(other)) and all(
         path.endswith("/__init__.py")
-        and max(float(rows[path][1] or 0) for rows in (one, other)) < _SHORT
+        and max(rows[path].size or 0 for rows in (one, other)) < _SHORT
         and not _loads_its_parts(location, path)
         for path in shared
     )

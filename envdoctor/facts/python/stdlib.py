@@ -1,11 +1,12 @@
 """Finds out which standard modules do not load in the target."""
 
-from pathlib import Path
 from typing import NamedTuple
 
-from envdoctor.base.errors import CannotTell
+from envdoctor.base.errors import CannotTell, NotApplicable
 from envdoctor.base.process import Children, child_script
-from envdoctor.facts.python.interpreter import Interpreter
+from envdoctor.facts.python.interpreter import OLDEST_SUPPORTED, Interpreter
+from envdoctor.facts.source.model import Source
+from envdoctor.model.declarations import probe
 
 # What users import, and the part of it that a build can lack.
 ESSENTIAL = {
@@ -28,47 +29,35 @@ OPTIONAL = {
 _LONGEST_WAIT = 10.0
 
 
-class Library(NamedTuple):
-    """A shared library that the loader complains of."""
-
-    name: str
-    path: str | None
-    """None if it is gone."""
-    is_superseded: bool
-    conda_owner: str | None
-    """`liblzma=5.8.1`."""
+class StandardModules(NamedTuple):
+    tried: list[str]
+    failures: dict[str, str]
+    """By compiled module: the exception, or how the process ended."""
 
 
-class Fault(NamedTuple):
-    module: str
-    failure: str
-    victims: list[str]
-    """Installed packages that cannot be imported without it."""
-    need: str | None
-    """The script's import that will fail."""
-    absent: str | None = None
-    """The module that is not found."""
-    blamed: tuple[str, str] | None = None
-    """A variable of the loader's, and the entry without which the module loads."""
-    library: Library | None = None
-
-
-class Origin(NamedTuple):
-    """How the Python, or a venv's base, was installed."""
-
-    kind: str
-    """`conda`, `uv`, `brew`, `installer`, `pyenv`, `system` or `source`."""
-    prefix: Path
-    is_writable: bool
-    has_shared_library: bool
-    pyenv: tuple[str, ...]
-    conda: str
+@probe
+def load_standard_modules(
+    interpreter: Interpreter, children: Children, source: Source
+) -> StandardModules:
+    if interpreter.version < OLDEST_SUPPORTED or interpreter.implementation != "cpython":
+        raise NotApplicable("it knows the modules of CPython 3.6 and later")
+    modules = dict(ESSENTIAL)
+    if interpreter.platform != "win32":
+        modules |= {name: core for name, core in OPTIONAL.items() if source.needs(name)}
+    failures = failures_among(list(modules.values()), interpreter, children)
+    installed = list(map(str, interpreter.path))
+    for name, core in modules.items():
+        # Slimmed images delete the Python half, which is too slow to import on every run.
+        absent = name != core and not source.finder.search(name.partition(".")[0], installed)
+        if absent and (failure := failures_among([name], interpreter, children)):
+            failures[core] = failure[name]
+    return StandardModules(list(modules), failures)
 
 
 def failures_among(
     modules: list[str], interpreter: Interpreter, children: Children
 ) -> dict[str, str]:
-    """For each one that fails: the exception, or how the process ended."""
+    """Returns, for each one that fails, the exception, or how the process ended."""
     # Leaving out site-packages is quicker, but a .pth file or a copied module may be the cure.
     bare = interpreter._replace(flags=(*interpreter.flags, "-S"))
     suspects = _import_each(modules, bare, children)

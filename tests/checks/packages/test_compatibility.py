@@ -1,7 +1,7 @@
 import pytest
 
-from envdoctor.facts.imports.suspicion import knowledge
-from envdoctor.project import parse_spec, satisfies
+from envdoctor import knowledge
+from envdoctor.project import can_be_met, parse_spec
 from tests.support.binaries import SUFFIX, compile_library, compile_module, rpath, tattling
 from tests.support.stacks import stack
 from tests.support.tools import need
@@ -115,7 +115,8 @@ def test_a_framework_that_survives_numpy_2_with_a_complaint_is_a_warning(shell):
     }
     install_wheel(shell, venv, "torch", "2.2.2", files=files)
     finding = shell.check(only=CHECK).only_fault(CHECK)
-    assert finding.severity == "warning" and finding.command.endswith("'numpy<2' newer")
+    assert finding.severity == "warning"
+    assert finding.command.endswith("'numpy<2' 'newer!=1.0' torch==2.2.2")
 
 
 @pytest.mark.parametrize("module", ["pkg_resources", "distutils"])
@@ -158,12 +159,14 @@ def test_a_pair_that_was_patched_by_hand_is_left_alone(shell):
 
 
 def test_each_fix_in_the_table_leaves_its_pair():
-    for row in knowledge("pairs").values():
+    for row in knowledge.table("compatibility")["pairs"].values():
         ranges = dict([row["package"], row["beside"]])
-        for requirement, *_, version in row["fixes"]:
+        for requirement, *_ in row["fixes"]:
             spec = parse_spec(requirement)
-            assert satisfies(version, spec.specifier)
-            assert spec.name == row.get("unless") or not satisfies(version, ranges[spec.name])
+            assert can_be_met(spec.specifier)
+            assert spec.name == row.get("unless") or not can_be_met(
+                spec.specifier, ranges[spec.name]
+            )
 
 
 REAL_PAIRS = [
@@ -231,3 +234,11 @@ def test_a_real_torchvision_for_an_older_torch_is_replaced(shell):
     (venv.site / "stack.pth").write_text(str(stack("torch-cuda") / "lib/python3.11/site-packages"))
     assert_named_and_cured(shell, "torchvision")
     assert not (venv.site / "torch").exists()
+
+
+def test_a_suspect_that_fails_for_no_known_cause_is_still_reported(shell):
+    venv = shell.venv()
+    install_wheel(shell, venv, "huggingface-hub", "0.30.0")
+    install_wheel(shell, venv, "diffusers", "0.27.0", files={"diffusers.py": "1 / 0"})
+    finding = shell.check(only=PACKAGES).only_fault("python.imports")
+    assert "`import diffusers` fails with ZeroDivisionError" in finding.message

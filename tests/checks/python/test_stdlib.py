@@ -132,3 +132,16 @@ def test_conda_restores_a_library_or_a_module(shell, lost):
     assert shell.python("import lzma").failed
     shell.cure(shell.check(only=CHECK).only_fault(CHECK))
     assert shell.python("import lzma, kept").succeeded
+
+
+@pytest.mark.parametrize("separator", [" ", ":"])
+def test_only_the_wrong_library_leaves_ld_preload(shell, separator):
+    own_python(shell)
+    wrong = shell.folder / "libsqlite3.so.0"
+    compile_library(wrong, "int unrelated;")
+    good = compile_library(shell.folder / "libgood.so", "int good;")
+    shell.env["LD_PRELOAD"] = f"{good}{separator}{wrong}"
+    assert shell.python("import sqlite3").failed
+    shell.cure(shell.check(only=CHECK).only_fault(CHECK))
+    assert shell.python("import sqlite3").succeeded
+    assert shell.env["LD_PRELOAD"] == str(good)

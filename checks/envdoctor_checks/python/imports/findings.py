@@ -8,28 +8,26 @@ from typing import NamedTuple
 from envdoctor import (
     Finding,
     Fix,
-    Installer,
+    Install,
     Interpreter,
     Packages,
+    Reinstall,
     Settings,
     WriteFile,
     canonical_name,
     dotted,
     error,
-    knowledge,
     listed,
     note,
     shell,
-    version_numbers,
     warning,
+    wish,
 )
+from envdoctor.knowledge.removed_modules import modules_absent_from
 from envdoctor.project import Project, ProjectRequirement, marker_holds
 from envdoctor.source import Module, Source, providers_of
 from envdoctor_checks.python.imports.missing_modules import Absent
 from envdoctor_checks.python.imports.module_locations import ModuleLocations
-
-# Each release of these wants one release of torch, so their newest would replace the installed one.
-_PINS_TORCH = ("torchvision", "torchaudio", "vllm", "xformers")
 
 
 class Cause(NamedTuple):
@@ -41,13 +39,13 @@ class Cause(NamedTuple):
     """No change of sys.path within the project is likely to provide it."""
 
 
-class Advice(NamedTuple):
+class ImportAdvice(NamedTuple):
     settings: Settings
     interpreter: Interpreter
     source: Source
     packages: Packages
-    installer: Installer
     project: Project | None
+    has_conda: bool
 
     def finding(self, absent: Absent, where: ModuleLocations) -> Finding | None:
         first, doubt, home = absent.imports[0], self.source.unknown_path_edit, where.root
@@ -78,7 +76,7 @@ class Advice(NamedTuple):
         known = providers_of(module)
         names = list(map(canonical_name, known))
         if installed := next(filter(None, map(self.packages.get, names)), None):
-            fix = self.installer.reinstall(f"Install {installed.title} again", installed)
+            fix = wish(f"Install {installed.title} again", Reinstall(installed))
             text = f"which is gone, although {installed.title} {installed.version} is installed"
             return Cause(text, (fix,), (f"files:{installed.name}",), True)
         plain = canonical_name(module)
@@ -88,7 +86,7 @@ class Advice(NamedTuple):
                 return Cause("which is not installed", (fix,), (f"missing:{name}",), True)
         if not known:
             return None
-        fix = self._install(f"Install {known[0]}", names[0], known[0])
+        fix = wish(f"Install {known[0]}", Install(known[0]))
         return Cause("which is not installed", (fix,), tuple(f"missing:{n}" for n in names), True)
 
     def _cause(self, absent: Absent, where: ModuleLocations) -> Cause:
@@ -117,17 +115,12 @@ class Advice(NamedTuple):
 
     def _standard(self, module: str) -> Cause | None:
         version, top = self.interpreter.version, module.partition(".")[0]
-        for row in knowledge.table("removed_modules")["group"]:
-            removed = version >= version_numbers(row.get("removed", "99"))
-            too_new = version < version_numbers(row.get("added", "0"))
-            if top in row["modules"].split() and (removed or too_new):
-                fixes = [Fix(row["instead"])] if "instead" in row else []
-                if package := row.get("install", "").format(top):
-                    fixes.insert(0, self.installer.install(f"Install {package}", package))
-                change = f"Python {row['removed']} removed" if removed else None
-                text = row.get("text") or change or f"came with Python {row['added']}"
-                suffix = "" if "text" in row else f" (this is {dotted(version[:2])})"
-                return Cause(f"which {text}{suffix}", tuple(fixes), is_a_package=True)
+        if removed := modules_absent_from(version).get(top):
+            fixes = [Fix(removed.instead)] if removed.instead else []
+            if removed.install:
+                fixes.insert(0, wish(f"Install {removed.install}", Install(removed.install)))
+            suffix = f" (this is {dotted(version[:2])})" if "Python" in removed.why else ""
+            return Cause(f"which {removed.why}{suffix}", tuple(fixes), is_a_package=True)
         if top in sys.stdlib_module_names:
             return Cause("a standard module that this Python does not have", is_a_package=True)
         return None
@@ -166,19 +159,10 @@ class Advice(NamedTuple):
     def _install_required(self, required: ProjectRequirement) -> Fix:
         spec, root = required.spec, self._shown(str(required.root))
         description = f"Install {spec.name}, which {root} asks for"
-        if required.conda_name and self.installer.conda:
-            return self.installer.conda_install(description, required.conda_name)
-        special = spec.url or (self.project and required.root in self.project.with_options)
-        if special and required.root.suffix in (".txt", ".in"):
-            return self.installer.install(description, "-r", root)
-        if special or (required.conda_name and not providers_of(spec.name.replace("-", "_"))):
-            return Fix(f"{description}, from where it says")  # PyPI's may be another project
-        return self._install(description, spec.name, spec.name if "||" in str(spec) else str(spec))
-
-    def _install(self, description: str, name: str, requirement: str) -> Fix:
-        torch = self.packages.get("torch") if name in _PINS_TORCH else None
-        kept = [f"torch=={torch.version}"] if torch else []
-        return self.installer.install(description, requirement, *kept)
+        known = providers_of(spec.name.replace("-", "_"))
+        if required.conda_name and not (known or self.has_conda):  # PyPI's may be another project
+            return Fix(f"{description}, from where it says")
+        return wish(description, Install(spec.name))
 
     def _shown(self, path: str) -> str:
         return shell.short_path(Path(path), self.settings.working_folder)

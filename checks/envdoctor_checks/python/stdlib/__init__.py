@@ -1,70 +1,36 @@
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from envdoctor import (
-    OLDEST_SUPPORTED,
-    Children,
-    Installer,
+    Finding,
+    Fix,
     Interpreter,
-    NotApplicable,
     Packages,
+    RemoveEntry,
     Result,
     Stage,
     Summary,
     System,
     check,
+    error,
     listed,
-    probe,
+    warning,
+    wish,
 )
-from envdoctor.facts.python.stdlib import ESSENTIAL, OPTIONAL, Fault, Origin, failures_among
-from envdoctor.native import Importer
+from envdoctor.facts.python.stdlib import StandardModules
+from envdoctor.frameworks import is_framework
 from envdoctor.source import Source
-
-
-class StandardLibrary(NamedTuple):
-    tried: Sequence[str]
-    faults: Sequence[Fault] = ()
-    origin: Origin | None = None
-    """Looked into only if there are faults."""
-
-
-@probe
-def load_standard_modules(
-    interpreter: Interpreter,
-    children: Children,
-    source: Source,
-    system: System,
-    importer: Importer,
-) -> StandardLibrary:
-    if interpreter.version < OLDEST_SUPPORTED or interpreter.implementation != "cpython":
-        raise NotApplicable("it knows the modules of CPython 3.6 and later")
-    wanted = {name: core for name, core in OPTIONAL.items() if source.needs(name)}
-    modules = ESSENTIAL | {name: core for name, core in wanted.items() if system.kind != "windows"}
-    failures = failures_among(list(modules.values()), interpreter, children)
-    installed = list(map(str, interpreter.path))
-    for name, core in modules.items():
-        # Slimmed images delete the Python half, which is too slow to import on every run.
-        absent = name != core and not source.finder.search(name.partition(".")[0], installed)
-        if absent and (failure := failures_among([name], interpreter, children)):
-            failures[core] = failure[name]
-    if not failures:
-        return StandardLibrary(list(modules))
-
-    from envdoctor_checks.python.stdlib.causes import Examination, find_origin
-
-    examination = Examination(interpreter, children, source, importer)
-    faults = [examination.fault(module, failure) for module, failure in failures.items()]
-    return StandardLibrary(list(modules), faults, find_origin(interpreter, system))
+from envdoctor_checks.python.stdlib.causes import StdlibFault, StdlibFaults, stdlib_table
+from envdoctor_checks.python.stdlib.fixes import StdlibFixes
 
 
 @check("python.stdlib", stage=Stage.STANDARD_LIBRARY, healthcheck=True)
 def standard_modules_load(
-    library: StandardLibrary,
+    standard: StandardModules,
+    faults: StdlibFaults,
     interpreter: Interpreter,
     source: Source,
     system: System,
     packages: Packages,
-    installer: Installer,
 ) -> Iterator[Result]:
     """Do `_lzma`, `_bz2`, `_ssl`, `_sqlite3`, `_ctypes`, `zlib`... load?
 
@@ -80,12 +46,52 @@ def standard_modules_load(
     Optional parts (tkinter, curses, readline, dbm.gnu, ensurepip) count only if the script is
     certain to import them.
     """
-    if library.origin:
-        from envdoctor_checks.python.stdlib.findings import finding_for
-        from envdoctor_checks.python.stdlib.fixes import Cures
+    if faults.origin:
+        fixes = StdlibFixes(interpreter, system, faults.origin, list(standard.failures))
+        yield from (_finding(fault, fixes, source, packages) for fault in faults.found)
+    yield Summary(f"{listed(standard.tried, most=8)} load")
 
-        broken = [fault.module for fault in library.faults]
-        cures = Cures(interpreter, system, installer, library.origin, broken)
-        for fault in library.faults:
-            yield finding_for(fault, cures, source, packages, interpreter.variables)
-    yield Summary(f"{listed(list(library.tried), most=8)} load")
+
+def _finding(fault: StdlibFault, fixes: StdlibFixes, source: Source, packages: Packages) -> Finding:
+    names, dependants = stdlib_table()["module"][fault.module]["imported_as"], fault.dependants
+    evidence = [fault.failure.splitlines()[0], *filter(None, [fault.need])]
+    if dependants:
+        evidence.append(f"Installed, and cannot be imported without it: {listed(dependants)}")
+    effects = [f"import:{name}" for name in (fault.module, *names, *dependants) if "." not in name]
+    if fault.library and not fault.bad_entry:
+        effects.append(f"library:{fault.library.name}")
+    cause, offered = _cause_and_fixes(fault, fixes)
+    has_framework = any(is_framework(name) and name in packages for name in dependants)
+    stops = fault.need or (has_framework and not source.has_script)
+    return (error if stops else warning)(
+        f"`import {names[0]}` fails: {cause}",
+        subject=fault.module,
+        evidence=evidence,
+        fixes=offered,
+        explains=effects,
+    )
+
+
+def _cause_and_fixes(fault: StdlibFault, fixes: StdlibFixes) -> tuple[str, list[Fix]]:
+    module, failure = fault.module, fault.failure
+    if fault.bad_entry:
+        name, entry = fault.bad_entry
+        cause = f"{entry} in {name} gives {module} a library that does not suit it"
+        return cause, [wish(f"Take it out of {name}", RemoveEntry(name, entry))]
+    if library := fault.library:
+        cause = f"{module} was built, but its library {library.name} is gone"
+        if library.path:
+            cause = f"{library.path}, which {module} needs, is damaged or the wrong version"
+        return cause, fixes.for_library(module, library)
+    if "DLL load failed" in failure:
+        return f"a DLL that {module} needs does not load", fixes.for_dll(module)
+    if fault.absent == module and fixes.built_here:
+        headers = stdlib_table()["module"][module]["headers"]
+        cause = f"this Python was built without {module}, which takes {headers}"
+    elif fault.absent:
+        cause = f"this Python's {fault.absent} module is not installed"
+    elif failure.startswith("Python "):
+        cause = f"loading {module}, {failure}"
+    else:
+        cause = f"{module} is there but does not load"
+    return cause, [fixes.for_python(module)]

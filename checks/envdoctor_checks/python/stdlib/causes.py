@@ -1,8 +1,10 @@
-"""Looks into a standard module that does not load: why, and whether the run needs it."""
+"""Why a standard module does not load, and whether the run needs it."""
 
+import contextlib
 import glob
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,12 +15,15 @@ from envdoctor import (
     Interpreter,
     System,
     dotted,
-    find_conda,
     find_program,
     load_table,
+    probe,
 )
-from envdoctor.facts.python.stdlib import Fault, Library, Origin, failures_among
-from envdoctor.native import Importer
+from envdoctor.base.path_lists import entries_of, value_without
+from envdoctor.facts.imports.causes.stdlib_module import BrokenStandardModule
+from envdoctor.facts.imports.failures import FailedImports
+from envdoctor.facts.native.library_folders import system_folders
+from envdoctor.facts.python.stdlib import StandardModules, failures_among
 from envdoctor.source import Source
 
 # As glibc, musl and macOS say it.
@@ -27,87 +32,116 @@ _LIBRARY_GONE = (
     r"|Library not loaded: '?([^\s']+)"
 )
 _LIBRARY_AT_FAULT = r"(/\S*/lib[^/\s:]+\.so[\d.]*): "
-_SYSTEM_LIBRARIES = ("/usr/lib/*-linux-*", "/lib/*-linux-*", "/usr/lib64", "/usr/lib")
-_LOADER_VARIABLES = ("LD_PRELOAD", "LD_LIBRARY_PATH")
-_MOST_TRIALS = 12
-_LONGEST_TRIAL = 15.0
 
 
 def stdlib_table() -> dict[str, Any]:
     return load_table(Path(__file__).with_name("modules.toml"))
 
 
-class Examination(NamedTuple):
-    interpreter: Interpreter
-    children: Children
-    source: Source
-    importer: Importer
+class FaultyLibrary(NamedTuple):
+    """A shared library that the loader complains of."""
 
-    def fault(self, module: str, failure: str) -> Fault:
+    name: str
+    path: str | None
+    """None if it is gone."""
+    is_superseded: bool
+    conda_owner: str | None
+    """`liblzma=5.8.1`."""
+
+
+class StdlibFault(NamedTuple):
+    module: str
+    failure: str
+    dependants: list[str]
+    """Installed packages that cannot be imported without it."""
+    need: str | None
+    """The script's import that will fail."""
+    absent: str | None = None
+    """The module that is not found."""
+    bad_entry: tuple[str, str] | None = None
+    """A variable of the loader's, and the entry without which the module loads."""
+    library: FaultyLibrary | None = None
+
+
+class Origin(NamedTuple):
+    """How the Python, or a venv's base, was installed."""
+
+    kind: str
+    """`conda`, `uv`, `brew`, `installer`, `pyenv`, `system` or `source`."""
+    prefix: Path
+    is_writable: bool
+    has_shared_library: bool
+    pyenv: tuple[str, ...]
+
+
+class StdlibFaults(NamedTuple):
+    found: Sequence[StdlibFault] = ()
+    origin: Origin | None = None
+
+
+@probe
+def examine_standard_modules(
+    standard: StandardModules,
+    interpreter: Interpreter,
+    children: Children,
+    source: Source,
+    system: System,
+    imports: FailedImports | None,
+) -> StdlibFaults:
+    if not standard.failures:
+        return StdlibFaults()
+    faults = []
+    for module, failure in standard.failures.items():
         row = stdlib_table()["module"][module]
-        victims = [name for name in row.get("needed_by", ()) if self.source.finder.find(name)]
-        need = self._need(module, failure, [*row["imported_as"], module, *victims])
-        fault = Fault(module, failure, victims, need)
+        dependants = [name for name in row.get("needed_by", ()) if source.finder.find(name)]
+        need = _need(module, [*row["imported_as"], module, *dependants], source, imports)
+        fault = StdlibFault(module, failure, dependants, need)
         if absent := re.match(r"ModuleNotFoundError: No module named '([^']+)'", failure):
-            return fault._replace(absent=absent[1])
-        return fault._replace(blamed=self._blame_a_variable(module), library=self._library(failure))
+            faults.append(fault._replace(absent=absent[1]))
+        else:
+            bad_entry = _bad_entry(module, interpreter, children)
+            faults.append(
+                fault._replace(bad_entry=bad_entry, library=_library(failure, interpreter))
+            )
+    return StdlibFaults(faults, _find_origin(interpreter, system))
 
-    def _library(self, failure: str) -> Library | None:
-        gone = re.search(_LIBRARY_GONE, failure)
-        named = gone or re.search(_LIBRARY_AT_FAULT, failure)
-        if not named:
-            return None
-        path = os.path.normpath(next(filter(None, named.groups())))
-        name = os.path.basename(path)
-        owner = _conda_owner(name, self.interpreter.base_prefix)
-        return Library(name, None if gone else path, _is_superseded(name), owner)
 
-    def _blame_a_variable(self, module: str) -> tuple[str, str] | None:
-        """By experiment: does it load without one entry of the loader's variables?"""
-        variables = self.interpreter.variables
-        for name in _LOADER_VARIABLES:
-            entries = variables[name].split(":") if variables.get(name) else []
-            for entry in dict.fromkeys(entries[:20]):
-                rest = ":".join(other for other in entries if other != entry)
-                changed = self.interpreter._replace(variables={**variables, name: rest})
-                if self._loads(module, changed):
+def _need(
+    module: str, known: list[str], source: Source, imports: FailedImports | None
+) -> str | None:
+    if direct := next(filter(None, map(source.needs, known)), None):
+        return f"{direct.place} imports {direct.module}"
+    for failure, cause in imports.caused_by(BrokenStandardModule) if imports else ():
+        if cause.name == module and (statement := source.needs(failure.trial.module)):
+            return f"{statement.place} imports {failure.trial.module}, which needs {module}"
+    return None
+
+
+def _library(failure: str, interpreter: Interpreter) -> FaultyLibrary | None:
+    gone = re.search(_LIBRARY_GONE, failure)
+    named = gone or re.search(_LIBRARY_AT_FAULT, failure)
+    if not named:
+        return None
+    path = os.path.normpath(next(filter(None, named.groups())))
+    name = os.path.basename(path)
+    # Which package holds a library differs by channel and by year.
+    owner = CondaRecords(interpreter.base_prefix).owner_of(f"lib/{name}")
+    spec = f"{owner.name}={owner.version}" if owner else None
+    return FaultyLibrary(name, None if gone else path, _is_superseded(name), spec)
+
+
+def _bad_entry(module: str, interpreter: Interpreter, children: Children) -> tuple[str, str] | None:
+    variables = interpreter.variables
+    for name in ("LD_PRELOAD", "LD_LIBRARY_PATH"):
+        for entry in dict.fromkeys(entries_of(name, variables)[:20]):
+            changed = {**variables, name: value_without(name, [entry], variables)}
+            with contextlib.suppress(CannotTell):  # Python itself needs that entry
+                if not failures_among([module], interpreter._replace(variables=changed), children):
                     return name, entry
-        return None
-
-    def _loads(self, module: str, interpreter: Interpreter) -> bool:
-        try:
-            return not failures_among([module], interpreter, self.children)
-        except CannotTell:  # Python itself needs that entry
-            return False
-
-    def _need(self, module: str, failure: str, known: list[str]) -> str | None:
-        if direct := next(filter(None, map(self.source.needs, known)), None):
-            return f"{direct.place} imports {direct.module}"
-        needed = self.source.needed
-        imports = [
-            statement for statement in self.source.imports if statement.certain and statement.found
-        ]
-        places = {
-            statement.module: statement.place
-            for statement in imports
-            if statement.top_level in needed
-        }
-        timeout = min(_LONGEST_TRIAL, self.children.seconds_left / 3)
-        stop_at = self.children.seconds_left - timeout
-        for name in sorted(places, key=self._is_standard)[:_MOST_TRIALS]:
-            if self.children.seconds_left < stop_at:
-                break
-            trial = self.importer.try_import(name, timeout=timeout)
-            if trial.failed and trial.mentions(failure.splitlines()[0]):
-                return f"{places[name]} imports {name}, which needs {module}"
-        return None
-
-    def _is_standard(self, name: str) -> bool:
-        found = self.source.finder.find(name.partition(".")[0])
-        return found is not None and "-packages" not in found.path
+    return None
 
 
-def find_origin(interpreter: Interpreter, system: System) -> Origin:
+def _find_origin(interpreter: Interpreter, system: System) -> Origin:
     prefix, variables = Path(os.path.realpath(interpreter.base_prefix)), interpreter.variables
     root = prefix.parent.parent
     usual = variables.get("PYENV_ROOT") or f"{variables.get('HOME')}/.pyenv"
@@ -120,7 +154,6 @@ def find_origin(interpreter: Interpreter, system: System) -> Origin:
         is_writable=os.access(prefix, os.W_OK),
         has_shared_library=any(prefix.glob("lib/libpython3*.so*")),
         pyenv=(*setting, pyenv),
-        conda=find_conda(variables),
     )
 
 
@@ -141,12 +174,6 @@ def _kind(prefix: Path, interpreter: Interpreter, system: System) -> str:
 def _is_superseded(library: str) -> bool:
     """The system has moved on, as from libffi.so.7 to libffi.so.8, and offers only the new one."""
     stem = glob.escape(library.partition(".so")[0])
-    paths = (path for folder in _SYSTEM_LIBRARIES for path in glob.glob(f"{folder}/{stem}.so.*"))
+    paths = (path for folder in system_folders() for path in glob.glob(f"{folder}/{stem}.so.*"))
     present = [os.path.basename(path) for path in paths]
     return bool(present) and not any(name.startswith(library) for name in present)
-
-
-def _conda_owner(library: str, prefix: Path) -> str | None:
-    """Which package holds a library differs by channel and by year."""
-    owner = CondaRecords(prefix).owner_of(f"lib/{library}")
-    return f"{owner.name}={owner.version}" if owner else None

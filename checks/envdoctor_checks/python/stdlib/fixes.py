@@ -1,20 +1,18 @@
 """Commands that restore a standard module, by the way this Python was installed."""
 
-from envdoctor import Fix, Installer, Interpreter, System, dotted, shell
-from envdoctor.facts.python.stdlib import Library, Origin
-from envdoctor_checks.python.stdlib.causes import stdlib_table
+from envdoctor import CondaInstall, Fix, Interpreter, System, dotted, shell, wish
+from envdoctor_checks.python.stdlib.causes import FaultyLibrary, Origin, stdlib_table
 
 
-class Cures:
+class StdlibFixes:
     def __init__(
         self,
         interpreter: Interpreter,
         system: System,
-        installer: Installer,
         origin: Origin,
         broken: list[str],
     ) -> None:
-        self._interpreter, self._system, self._installer = interpreter, system, installer
+        self._interpreter, self._system = interpreter, system
         self._origin, self._prefix = origin, origin.prefix
         self._table = stdlib_table()
         self._broken = broken
@@ -40,7 +38,7 @@ class Cures:
             return Fix("Run this Python's installer again, and choose to repair it")
         return self._rebuild(version)
 
-    def for_library(self, module: str, library: Library) -> list[Fix]:
+    def for_library(self, module: str, library: FaultyLibrary) -> list[Fix]:
         row, restore = self._table["module"][module], f"Install {library.name} again"
         if self._origin.kind == "conda":
             return [self._conda(restore, library.conda_owner or row["conda"])]
@@ -94,5 +92,4 @@ class Cures:
 
     def _conda(self, description: str, spec: str) -> Fix:
         """For the environment that holds the interpreter, which may be a venv's base."""
-        installer = self._installer._replace(prefix=self._prefix, conda=self._origin.conda)
-        return installer.conda_install(description, "--force-reinstall", spec)
+        return wish(description, CondaInstall(spec, force=True, prefix=self._prefix))

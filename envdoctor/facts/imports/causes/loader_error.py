@@ -1,4 +1,4 @@
-"""Turns suspicions into facts: imports the package, and sees whether the obstacle stops it."""
+"""A compiled module or one of its libraries that the dynamic loader cannot load."""
 
 import ast
 import os
@@ -6,10 +6,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envdoctor.base.files import text_or_empty
-from envdoctor.facts.imports.impact import Impact
-from envdoctor.facts.imports.importer import Importer, Trial
+from envdoctor.facts.imports.importer import Trial
+from envdoctor.facts.imports.package_modules import PackageModules
+from envdoctor.facts.imports.suspicion import Suspicion
 from envdoctor.facts.native.binaries import TEST_FOLDERS, Binary, front_of, module_name
-from envdoctor.facts.native.survey import WRONG_BUILD, Obstacle, Suspect, is_of_the_driver
+from envdoctor.facts.native.survey import (
+    WRONG_BUILD,
+    LoaderSurvey,
+    Obstacle,
+    Suspect,
+    is_of_the_driver,
+)
 from envdoctor.facts.source.parsing import parse_exactly
 from envdoctor.model.distribution import Distribution
 
@@ -17,73 +24,69 @@ _MOST_FILES_SEARCHED = 3000
 _WORDS_ABOUT_LOADING = ("ImportError", "OSError", "load", "librar", "built", "compile", "extension")
 
 
-class Failure(NamedTuple):
-    package: Distribution
+class LoaderError(NamedTuple):
     obstacle: Obstacle
     """The one that stopped the import."""
     others: tuple[Obstacle, ...]
     """Those that would stop the same binaries next."""
-    trial: Trial
-    partial: bool = False
-    """The package itself imports, and a submodule fails."""
+    may_be_optional: bool = False
+    """Only a submodule fails, which the package may do without."""
     share: float = 1.0
     """The part of its compiled modules that is blocked."""
 
 
-def confirm(suspect: Suspect, importer: Importer, impact: Impact) -> Failure | None:
-    """A failure whose trial is `untried` could be neither confirmed nor ruled out."""
-    package = suspect.package
-    first = min(suspect.blocked, key=lambda each: _rank(each, impact))
-    entry = impact.entry(package, first.relative)
-    if not entry or not importer.sees(package.location):
-        return None
-    by_script = impact.imported_by_script(entry.partition(".")[0])
-    for module in dict.fromkeys((entry, *by_script)):
-        trial = importer.try_import(module)
-        if trial.outcome != "imported":
-            return _failure(suspect, trial)
-    return _of_a_submodule(suspect, first, importer, impact) if first.module else None
+def suspicions(survey: LoaderSurvey, modules: PackageModules) -> list[Suspicion]:
+    return [_suspicion(suspect, modules) for suspect in survey.suspects]
 
 
-def _rank(binary: Binary, impact: Impact) -> tuple[bool, bool, int]:
-    """What the script imports comes first, then the module nearest to the top."""
-    return not impact.script_needs(binary.module), not binary.module, binary.relative.count("/")
+def _suspicion(suspect: Suspect, modules: PackageModules) -> Suspicion:
+    def rank(binary: Binary) -> tuple[bool, bool, int]:
+        """What the script imports comes first, then the module nearest to the top."""
+        is_needed = modules.script_needs(binary.module)
+        return not is_needed, not binary.module, binary.relative.count("/")
+
+    first = min(suspect.blocked, key=rank)
+
+    def parts() -> list[str]:
+        """Many packages load their compiled parts only when a submodule is imported."""
+        if modules.script_needs(first.module):
+            return [first.module]
+        return [_user_of(first, suspect.package)] if first.module else []
+
+    def confirm(trial: Trial, essential: bool) -> LoaderError | None:
+        error = _error_in(trial, suspect)
+        return error if essential or not error else _of_a_submodule(error, trial, first, suspect)
+
+    return Suspicion(suspect.package, confirm, first.relative, parts)
 
 
 def _of_a_submodule(
-    suspect: Suspect, binary: Binary, importer: Importer, impact: Impact
-) -> Failure | None:
-    """Many packages load their compiled parts only when a submodule is imported."""
-    is_wanted = impact.script_needs(binary.module)
-    user = binary.module if is_wanted else _user_of(binary, suspect.package)
-    failure = _failure(suspect, importer.try_import(user))
-    if failure is None or impact.script_needs(user):
-        return failure
-    share = suspect.share
-    is_unused = user == binary.module and share < 1
-    if is_unused and failure.obstacle.kind in WRONG_BUILD:
+    error: LoaderError, trial: Trial, binary: Binary, suspect: Suspect
+) -> LoaderError | None:
+    is_unused = trial.module == binary.module and suspect.share < 1
+    if is_unused and error.obstacle.kind in WRONG_BUILD:
         return None  # a build for another platform, beside the one that is picked here
-    if is_of_the_driver(failure.obstacle.library):
+    if is_of_the_driver(error.obstacle.library):
         return None
     # PyYAML's `__init__.py` tries `yaml.cyaml`, and has just done without it.
-    is_guarded = _imports(front_of(binary, suspect.package), user.rpartition(".")[2])
-    may_be_optional = is_unused or is_guarded or failure.obstacle.kind == "missing"
-    return failure._replace(partial=may_be_optional, share=share)
+    is_guarded = _imports(front_of(binary, suspect.package), trial.module.rpartition(".")[2])
+    may_be_optional = is_unused or is_guarded or error.obstacle.kind == "missing"
+    return error._replace(may_be_optional=may_be_optional, share=suspect.share)
 
 
-def _failure(suspect: Suspect, trial: Trial) -> Failure | None:
+def _error_in(trial: Trial, suspect: Suspect) -> LoaderError | None:
     if trial.outcome == "imported":
         return None
-    pairs = [(binary, each) for binary, found in suspect.blocked.items() for each in found]
-    named = [(binary, each) for binary, each in pairs if _is_named(binary, each, trial)]
+    pairs = [(binary, obstacle) for binary, found in suspect.blocked.items() for obstacle in found]
+    named = [pair for pair in pairs if _is_named(*pair, trial)]
     if not named and (trial.outcome == "untried" or _hides_its_cause(suspect, trial)):
         named = pairs
     if not named:
         return None
-    obstacle = named[0][1]
-    stopped = {binary for binary, each in named if each[:2] == obstacle[:2]}
-    others = {each[:3]: each for binary, each in pairs if binary in stopped}
-    return Failure(suspect.package, obstacle, tuple(others.values()), trial)
+    first = named[0][1]
+    stopped = {binary for binary, obstacle in named if obstacle[:2] == first[:2]}
+    others = {obstacle[:3]: obstacle for binary, obstacle in pairs if binary in stopped}
+    return LoaderError(first, tuple(others.values()))
 
 
 def _is_named(binary: Binary, obstacle: Obstacle, trial: Trial) -> bool:

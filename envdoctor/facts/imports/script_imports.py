@@ -1,4 +1,4 @@
-"""With `--deep`: really imports each third-party package, in a child process."""
+"""With `--deep`: really imports each installed package that the script does."""
 
 import functools
 import re
@@ -6,19 +6,12 @@ from typing import NamedTuple
 
 from envdoctor import (
     Children,
-    Finding,
-    Fix,
     Interpreter,
     Packages,
-    canonical_name,
-    error,
-    note,
-    warning,
 )
 from envdoctor.native import Importer, Trial
 from envdoctor.project import Project
 from envdoctor.source import Certainty, Import, Source, modules_of
-from envdoctor_checks.python.imports.findings import Advice
 
 _MOST_SUBMODULES = 8
 _SHORTEST_HANG, _LONGEST_IMPORT = 10.0, 120.0
@@ -29,10 +22,8 @@ _SETS_A_VARIABLE = (
 
 
 class Attempt(NamedTuple):
-    wanted: Import
+    statement: Import
     trial: Trial
-    needs_the_project: bool
-    """It missed a module that the run would find: the child has none of the user's folders."""
 
 
 def import_for_real(
@@ -62,9 +53,7 @@ def import_for_real(
         if trial.outcome == "exception" and earlier:  # it may count on what torch has loaded
             trial = try_import(first.module, names=names, after=earlier)
         at_fault = (each for each in alike if any(trial.mentions(f"'{n}'") for n in each.names))
-        missing = trial.missing or ""
-        in_project = missing.isidentifier() and source.finder.find(missing)
-        return Attempt(next(at_fault, first), trial, bool(in_project))
+        return Attempt(next(at_fault, first), trial)
 
     def attempt_package(package: str) -> list[Attempt]:
         earlier = list(by_package)[: list(by_package).index(package)]
@@ -97,47 +86,3 @@ def _is_third_party(statement: Import, interpreter: Interpreter) -> bool:
     path = statement.found.path
     standard = path.startswith(str(interpreter.stdlib)) and "-packages" not in path
     return not standard and statement.certainty > Certainty.GUARDED
-
-
-def attempt_finding(attempt: Attempt, advice: Advice) -> Finding | None:
-    each, trial, needs_the_project = attempt
-    name, missing = each.top_level, (trial.missing or "").partition(".")[0]
-    if trial.outcome == "imported":
-        return None
-    if trial.outcome == "untried" or needs_the_project or trial.mentions("has no network"):
-        return note(f"{each.module} could not be tried: {trial.line}", subject=f"untried:{name}")
-    happened = f"fails with {trial.line}" if trial.outcome == "exception" else trial.line
-    evidence = [f"It is wanted at {each.place}", *(f"Raised at {f}" for f in trial.files[-1:])]
-    symptoms = [f"import:{name}"]
-    package = advice.package_for(missing) if missing not in ("", name) else None
-    if package:
-        fixes = list(package.fixes)
-        symptoms += [f"import:{missing}", *package.symptom_of]
-    else:
-        causes, fixes = _diagnose(trial)
-        evidence += causes
-        symptoms += [f"import:{missing}", f"missing:{canonical_name(missing)}"] if missing else []
-    named = [member for member in each.names if trial.mentions(f"'{member}'")]
-    statement = f"from {each.module} import {named[0]}" if named else f"import {each.module}"
-    certain = advice.source.has_script and each.certain
-    return (error if certain else warning)(
-        f"`{statement}` {happened}",
-        subject=name,
-        evidence=evidence,
-        fixes=fixes,
-        explains=[f"import:{name}"],
-        symptom_of=symptoms,
-    )
-
-
-def _diagnose(trial: Trial) -> tuple[list[str], list[Fix]]:
-    from envdoctor.explain import diagnose_text
-
-    log = "\n".join([trial.stderr, *reversed(trial.causes), trial.text])
-    for diagnosis in diagnose_text(log).diagnoses:
-        if diagnosis.blame != "harmless":
-            # Its commands are written for a log from anywhere, not for this target's installer.
-            return [diagnosis.cause], [Fix(fix.description) for fix in diagnosis.fixes]
-    last_words = trial.stderr.strip().splitlines()[-1:] if trial.outcome != "exception" else []
-    fix = Fix("See where it stops with `python -X faulthandler -X importtime`")
-    return [f"It last printed: {line[:200]}" for line in last_words], [fix]

@@ -1,83 +1,44 @@
-"""Binaries that were built for another NumPy or another PyTorch."""
+"""Add-ons that were built for another PyTorch, or for another CUDA."""
 
 import contextlib
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from envdoctor import knowledge
 from envdoctor.base.files import names_in
 from envdoctor.base.text import dotted, version_numbers
-from envdoctor.base.units import MIB
 from envdoctor.facts.frameworks.model import Build
-from envdoctor.facts.imports.suspicion import Suspicion, knowledge
+from envdoctor.facts.imports.importer import Trial
+from envdoctor.facts.imports.suspicion import Confirm, Suspicion, by_signs, only
 from envdoctor.facts.native.binaries import Binaries, Binary, Compiled
 from envdoctor.facts.native.elf import Elf, NotElf, read_elf
 from envdoctor.facts.native.sections import Sections
-from envdoctor.facts.packages.installed import Packages
+from envdoctor.knowledge.frameworks import companion_release
 from envdoctor.model.distribution import Distribution
 
-_C_API, _NUMPY_2 = b"_ARRAY_API", b"numpy._core"
-_NUMPY_1 = (b"numpy.core._multiarray_umath\0", b"numpy.core.multiarray\0")
-_NUMPY_SIGNS = ("numpy.dtype size changed", "_ARRAY_API", "multiarray failed", "NumPy 1.x")
 _MOST_MODULES_SEARCHED = 12
-# How much constant data is searched in one package, by whether it is known to use NumPy.
-_BUDGETS = {True: 64 * MIB, False: MIB // 2}
-
 _TORCH_LIBRARIES = ("libc10", "libtorch")
 _OWN_PARTS = (
     *("libc10", "libc10_cuda", "libc10_hip", "libtorch", "libtorch_cpu", "libtorch_cuda"),
     *("libtorch_cuda_cu", "libtorch_cuda_cpp", "libtorch_hip", "libtorch_python"),
 )
 _TORCH_SYMBOL = rb"_Z[A-Z]*(?:3c10|2at|5torch|6caffe2)|aoti_torch_|torch_"
-_TORCH_SIGNS = (
+SIGNS = (
     *("undefined symbol", "does not exist", "libtorch", "libc10", "libcudart", "CUDA version"),
     *("Could not load this library", "DLL load failed", "WinError 12", "Symbol not found"),
     "image Python extension",
 )
 
 
-def built_for_numpy_1(packages: Packages, binaries: Binaries, deep: bool) -> Iterator[Suspicion]:
-    numpy = packages.get("numpy")
-    if numpy is None or numpy.release < (2,):
-        return
-    for compiled in binaries.packages:
-        package = compiled.package
-        first_fit = knowledge("numpy_2_since").get(package.name, "")
-        # Searching the largest packages would take long, and their releases' dates settle it.
-        is_settled = bool(first_fit) and package.release >= version_numbers(first_fit)
-        if package.name == "numpy" or not compiled.modules:
-            continue
-        if is_settled and not deep and _is_large(package):
-            continue
-        uses_numpy = (
-            deep or bool(first_fit) or any(r[:5].lower() == "numpy" for r in package.requires)
-        )
-        if old := _numpy_1_binary(compiled, _BUDGETS[uses_numpy]):
-            yield Suspicion("numpy", package, old.relative, "", _NUMPY_SIGNS, old.module)
+class BuiltForAnotherTorch(NamedTuple):
+    file: str
+    built_for: str
+    """`CUDA 10.2`, `another PyTorch than 2.4`."""
 
 
-def _is_large(package: Distribution) -> bool:
-    return package.name.startswith(tuple(knowledge("numpy")["large"]))
-
-
-def _numpy_1_binary(compiled: Compiled, budget: int) -> Binary | None:
-    """A package's modules are built together, so the first that uses NumPy speaks for all."""
-    bridges = [binary for binary in compiled.binaries if "_python." in binary.relative]
-    modules = compiled.modules
-    spread = modules[:: max(1, len(modules) // _MOST_MODULES_SEARCHED)]
-    for binary in dict.fromkeys((*bridges, *spread)):
-        with contextlib.suppress(NotElf), Sections(binary.path) as sections:
-            if sections.constants_size > budget:
-                continue
-            budget -= sections.constants_size
-            if sections.constants_among([_C_API]):
-                names = sections.constants_among([_NUMPY_2, *_NUMPY_1])
-                if names:
-                    return None if _NUMPY_2 in names else binary
-    return None
-
-
-def built_for_another_torch(torch: Build, binaries: Binaries) -> Iterator[Suspicion]:
+def suspicions(torch: Build, binaries: Binaries) -> Iterator[Suspicion]:
     own = torch.folder / "lib"
     libraries = {n: f"{own}/{n}" for n in names_in(own) if n.startswith(_TORCH_LIBRARIES)}
     for compiled in binaries.packages:
@@ -90,24 +51,37 @@ def built_for_another_torch(torch: Build, binaries: Binaries) -> Iterator[Suspic
         variants = {re.sub(r"\d+", "", binary.relative) for binary, _ in linked}
         if found and (len(found) == len(linked) or len(variants) == len(linked)):
             binary, lack = found[0]
-            yield Suspicion("torch", package, binary.relative, lack, _TORCH_SIGNS, binary.module)
+            cause = BuiltForAnotherTorch(binary.relative, _built_for(lack, torch))
+            yield Suspicion(package, _confirm(cause), cause.file, only(binary.module), ("torch",))
         elif tagged := _mismatch_in_version(package, torch, by_number=not linked):
-            yield Suspicion("torch", package, "", tagged, _TORCH_SIGNS)
+            yield Suspicion(package, _confirm(BuiltForAnotherTorch("", tagged)), after=("torch",))
 
 
-def companion_release(name: str, torch: tuple[int, ...]) -> tuple[int, ...]:
-    """The release of torchvision or torchaudio that was made with this torch, or ()."""
-    row = knowledge("torch_companions").get(name, {})
-    if not torch[1:] or str(torch[0]) not in row:
-        return ()
-    major, ahead = row[str(torch[0])]
-    release = (major, torch[1] + ahead)
-    return min(release, tuple(row.get("last", release)))
+def _confirm(cause: BuiltForAnotherTorch) -> Confirm:
+    by_words = by_signs(cause, SIGNS, may_only_warn=True)
+
+    def confirm(trial: Trial, essential: bool) -> object | None:
+        if trial.files and "/torch/__init__.py" in trial.files[-1]:
+            return None  # torch itself does not load
+        return cause if trial.outcome == "crash" else by_words(trial, essential)
+
+    return confirm
+
+
+def _built_for(lack: str, torch: Build) -> str:
+    if lack.startswith("libcudart"):
+        return f"CUDA {lack.rpartition('.so.')[2]}"
+    if lack.endswith("_cuda.so") and not torch.cuda:
+        return "a CUDA build of PyTorch"
+    return f"another PyTorch than {dotted(torch.release[:2])}"
 
 
 def _is_add_on(package: Distribution) -> bool:
     """Many do not declare torch, since they need it before pip could install it."""
-    named = "torch" in package.name or package.name in knowledge("torch")["undeclared"]
+    named = (
+        "torch" in package.name
+        or package.name in knowledge.table("compatibility")["torch"]["undeclared"]
+    )
     return (
         named
         or any("torch" in requirement for requirement in package.requires)
@@ -155,7 +129,7 @@ def _mismatch_in_version(package: Distribution, torch: Build, by_number: bool) -
     built = re.search(r"(?:pt|torch)(\d)\.?(\d+)", tag)
     if built and (int(built[1]), int(built[2])) != torch.release[:2]:
         return f"PyTorch {built[1]}.{built[2]}"
-    fitting = companion_release(package.name, torch.release)
+    fitting = companion_release(package.name, torch.release)[:2]
     if by_number and fitting and package.release[:2] != fitting:
         return f"another PyTorch than {dotted(torch.release[:2])}"
     return ""

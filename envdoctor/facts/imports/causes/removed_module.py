@@ -1,0 +1,79 @@
+"""Packages that import a module which this Python does not have, such as `distutils`."""
+
+import re
+from collections.abc import Iterator
+
+from envdoctor import knowledge
+from envdoctor.base.files import Unreadable, text_or_empty
+from envdoctor.base.specs import satisfies
+from envdoctor.facts.imports.suspicion import Suspicion, by_signs, only
+from envdoctor.facts.native.binaries import TEST_FOLDERS
+from envdoctor.facts.packages.file_lists import FileList, FileLists
+from envdoctor.facts.packages.installed import Packages
+from envdoctor.facts.python.interpreter import Interpreter
+from envdoctor.facts.python.site import Site
+from envdoctor.knowledge.removed_modules import modules_absent_from
+from envdoctor.model.distribution import Distribution
+
+_MOST_FILES_FOLLOWED = 16
+_LARGEST_SOURCE = 1 << 20
+
+
+def suspicions(
+    packages: Packages, lists: FileLists, site: Site, interpreter: Interpreter
+) -> Iterator[Suspicion]:
+    """The cause is a `RemovedModule`."""
+    present = {name.removesuffix(".py") for names in site.listings.values() for name in names}
+    absent = modules_absent_from(interpreter.version)
+    gone = [name for name, module in absent.items() if present.isdisjoint((name, module.shim))]
+    known = knowledge.table("compatibility")["imports_removed"]
+    for package in packages:
+        row = known.get(package.name, {})
+        if row.get("imports") in gone and satisfies(package.version, row["versions"]):
+            file, name = "", row["imports"]
+        else:
+            file, name = _first_import_of(gone, package, lists.of(package))
+        if name:
+            confirm = by_signs(absent[name], [f"No module named '{name}'"])
+            yield Suspicion(package, confirm, file, only("" if file else row.get("module", "")))
+
+
+def _first_import_of(gone: list[str], package: Distribution, listing: FileList) -> tuple[str, str]:
+    """Returns the file and the module, or two empty strings."""
+    # This metadata version came in late 2024, so a large package with it has met current
+    # Pythons. A small one may be an old source release that pip built today.
+    head = package.metadata[:21] if isinstance(package.metadata, bytes) else b""
+    is_recent = head >= b"Metadata-Version: 2.4" and not listing.is_short
+    most = 1 if is_recent else _MOST_FILES_FOLLOWED
+    for top_level in sorted(listing.top_levels - TEST_FOLDERS)[:3]:
+        for file, code in _first_sources(package, top_level, listing, most):
+            for name in re.findall(r"\n(?:import|from) (\w+)", f"\n{code}"):
+                if name in gone:
+                    return file, name
+    return "", ""
+
+
+def _first_sources(
+    package: Distribution, top_level: str, listing: FileList, most: int
+) -> Iterator[tuple[str, str]]:
+    """Yields what `import top_level` runs first, then the package's modules that these import."""
+    modules = [top_level]
+    for path in modules:
+        file = f"{path}.py" if listing.row(f"{path}.py") else f"{path}/__init__.py"
+        code = text_or_empty(package.location / file, _LARGEST_SOURCE)
+        if not code and isinstance(listing.content, Unreadable):
+            file = f"{path}.py"
+            code = text_or_empty(package.location / file, _LARGEST_SOURCE)
+        yield file, code
+        if len(modules) < most:
+            fresh = (module for module in _own_imports(code, file) if module not in modules)
+            modules += list(dict.fromkeys(fresh))[: most - len(modules)]
+
+
+def _own_imports(code: str, file: str) -> Iterator[str]:
+    """Yields the unindented ones, which nothing guards, as paths without an ending."""
+    folder, top_level = file.rpartition("/")[0], file.partition("/")[0]
+    statement = r"\n(?:from \. import (\w+)|(?:from|import) (\w*)\.(\w[\w.]*))"
+    for sibling, first, rest in re.findall(statement, "\n" + code):
+        if first in ("", top_level):
+            yield f"{first or folder}/{sibling or rest.replace('.', '/')}"
