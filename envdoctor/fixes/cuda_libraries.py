@@ -2,201 +2,228 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from envdoctor.base import shell
-from envdoctor.base.text import canonical_name, dotted, listed
+from envdoctor.base.path_lists import entries_of
+from envdoctor.base.specs import project_of
+from envdoctor.base.text import dotted, listed
+from envdoctor.facts.cuda import libdevice
 from envdoctor.facts.cuda.compatibility import Machine, cudnn_limit
 from envdoctor.facts.cuda.libraries import LibraryCopy, NeededLibrary
 from envdoctor.facts.cuda.library_names import WHEELS, file_names, wheel_name
 from envdoctor.facts.cuda.workload import GpuWorkload
 from envdoctor.facts.frameworks.model import Build
-from envdoctor.model.findings import Fix
+from envdoctor.fixes.installer import Installer
+from envdoctor.model.findings import Fix, wish
+from envdoctor.model.wishes import CondaInstall, Install, Reinstall, RemoveEntry, Uninstall
 
 _FIRST_WHEELS = (11,)
 _ALL_IN_ONE_FOLDER = (13,)
+_VERSIONED_LIKE_CUDA = ("cudart", "cublas", "cublasLt", "nvrtc", "cupti", "nvJitLink")
+_Libraries = Sequence[NeededLibrary]
 
 
-def project_of(requirement: str) -> str:
-    return canonical_name(re.split(r"[^\w.-]", requirement)[0])
+def supply(missing: _Libraries, build: Build, job: GpuWorkload, installer: Installer) -> list[Fix]:
+    """Returns the fixes for libraries that the build will not find."""
+    if build.loading.only_first:
+        return _into_the_toolkit(build, job, installer)
+    nearby = [library.elsewhere for library in missing if library.elsewhere]
+    pointing = [_point_at(missing, job)] if len(nearby) == len(missing) else []
+    has_own_wheels = build.extra or build.requires
+    if not build.cuda or (pointing and (not has_own_wheels or all(copy.wheel for copy in nearby))):
+        return pointing
+    if has_own_wheels:
+        return [_from_own_wheels(missing, build, job), *pointing]
+    return install(missing, build, job, installer)
 
 
-def effects_of(libraries: Sequence[NeededLibrary], build: Build) -> list[str]:
-    """What other checks would report about these libraries."""
-    effects = [f"library:{library.name}" for library in libraries]
-    wheels = [wheel_name(library.stem, build.cuda) for library in libraries if build.cuda]
-    wheels += [
-        w.name for library in libraries for copy in library.copies[:1] for w in copy.claimants
-    ]
-    effects += (f"{kind}:{name}" for name in wheels for kind in ("missing", "version", "files"))
-    return [*effects, *([f"import:{build.module}"] if any(e.linked for e in libraries) else [])]
+def install(needed: _Libraries, build: Build, job: GpuWorkload, installer: Installer) -> list[Fix]:
+    """Returns fixes that install conda's packages or NVIDIA's wheels, and set the search path."""
+    stems, what = {library.stem for library in needed}, f"CUDA {dotted(build.cuda)}"
+    if stems == {"cudnn"}:
+        what = f"cuDNN {dotted(build.cudnn[:2])}"
+    fixes = []
+    if installer.conda:
+        folder = installer.prefix / ("Library/bin" if job.machine.system == "windows" else "lib")
+        packages = (CondaInstall(spec, "conda-forge") for spec in _conda_specs(build, stems))
+        fixes.append(wish(f"Install {what} with conda", *packages, _search_first([folder], job)))
+    if build.cuda >= _FIRST_WHEELS and not installer.externally_managed:
+        fixes.append(_from_wheels(what, needed, build, job, site_folder(build, job, installer)))
+    return fixes or [Fix(f"Install {what} from NVIDIA, or use a conda environment, which has it")]
 
 
-def joined(description: str, *fixes: Fix) -> Fix:
-    """One line. It has no steps if it sets a variable, which `envdoctor fix` cannot do."""
-    command = shell.chain(*(fix.command for fix in fixes if fix.command))
-    steps = [step for fix in fixes for step in fix.steps] if all(f.steps for f in fixes) else []
-    return Fix(description, command, tuple(steps))
-
-
-def search_first(description: str, folders: Sequence[str], job: GpuWorkload) -> Fix:
-    variable = "PATH" if job.machine.system == "windows" else "LD_LIBRARY_PATH"
-    value = os.pathsep.join(dict.fromkeys(folders))
-    return Fix(description, shell.prepend_to_variable(variable, value))
+def another_cudnn(
+    cudnn: NeededLibrary,
+    better: LibraryCopy | None,
+    build: Build,
+    job: GpuWorkload,
+    installer: Installer,
+) -> list[Fix]:
+    """Returns fixes after which `better`, or else a newly installed cuDNN, will load."""
+    winner = cudnn.copies[0]
+    if better and winner.by_variable:
+        return [prefer(better, winner, job)]
+    if winner.is_bundled_with(build):
+        description = f"Reinstall {build.title}, which has its own cuDNN"
+        return [wish(description, Reinstall(build.distribution), replaces_framework=True)]
+    if not build.cuda or build.loading.only_first:
+        return _into_the_toolkit(build, job, installer)
+    if winner.claimants or (build.requires and not winner.by_variable):  # it will find a wheel
+        altered = bool(winner.claimants and not winner.wheel)
+        wanted = Install(_requirement_for("cudnn", build, job.machine), not altered, force=altered)
+        return [wish(f"Install the cuDNN that {build.title} needs", wanted)]
+    return install([cudnn], build, job, installer)
 
 
 def prefer(good: LibraryCopy, winner: LibraryCopy, job: GpuWorkload) -> Fix:
-    description = f"Put the copy in {good.folder} first"
     if "LD_PRELOAD" not in winner.why:
-        return search_first(description, [good.folder], job)
-    entries = job.settings.variables.get("LD_PRELOAD", "").replace(":", " ").split()
-    name = os.path.basename(winner.path)
-    kept = ":".join(entry for entry in entries if os.path.basename(entry) != name)
-    command = shell.set_or_unset_variable("LD_PRELOAD", kept)
-    return Fix(f"Take {name} out of LD_PRELOAD", command)
+        return wish(f"Put the copy in {good.folder} first", _search_first([good.folder], job))
+    name, entries = os.path.basename(winner.path), entries_of("LD_PRELOAD", job.settings.variables)
+    named = [entry for entry in entries if os.path.basename(entry) == name] or [winner.path]
+    return wish(f"Take {name} out of LD_PRELOAD", *(RemoveEntry("LD_PRELOAD", e) for e in named))
 
 
-def cudnn_requirement(build: Build, machine: Machine) -> str:
-    own = next((r for r in build.requires if project_of(r).startswith("nvidia-cudnn")), "")
-    if limit := "==" not in own and build.cuda[0] == 12 and cudnn_limit(build.cudnn, machine):
-        return limit[0]
-    name, cudnn = wheel_name("cudnn", build.cuda), build.cudnn
-    return own or (f"{name}>={dotted(cudnn[:2])},<{cudnn[0] + 1}" if cudnn else name)
+def reinstall_wheel(copy: LibraryCopy) -> list[Fix]:
+    return [wish(f"Reinstall {wheel.name}", Reinstall(wheel)) for wheel in copy.claimants[:1]]
 
 
-def jittors_own_toolkit(job: GpuWorkload) -> Fix:
-    """It picks one that the driver runs, and from then on prefers it to the one on PATH."""
-    command = shell.command(job.installer.python, "-m", "jittor_utils.install_cuda")
+def keep_one_cuda(library: NeededLibrary, build: Build, job: GpuWorkload) -> Fix:
+    """Returns the fix for wheels of two CUDA majors. Uninstalling either deletes both's files."""
+    others = (other for other in job.frameworks.cuda_builds if other.requires)
+    if rivals := [other.name for other in others if other.cuda[:1] not in ((), build.cuda[:1])]:
+        return Fix(
+            f"Move {listed(rivals)} to its own environment, or to a CUDA {build.cuda[0]} build"
+        )
+    wanted = _requirement_for(library.stem, build, job.machine)
+    names = [wheel.name for wheel in library.copies[0].claimants]
+    description = f"Remove {listed(names)}, and install only {project_of(wanted)}"
+    return wish(description, *map(Uninstall, names), Install(wanted))
+
+
+def newer_wheel(stem: str, oldest: tuple[int, ...], build: Build, machine: Machine) -> Fix:
+    name = wheel_name(stem, build.cuda or oldest)
+    limit = cudnn_limit(build.cudnn, machine) if stem == "cudnn" else []
+    wanted = limit[0] if limit else f"{name}>={dotted(oldest)},<{oldest[0] + 1}"
+    return wish(f"Install a newer {name}", Install(wanted))
+
+
+def absent_wheels(missing: _Libraries, build: Build, job: GpuWorkload) -> list[str]:
+    """Returns the build's unmet requirements that go with these: either cuDNN's or the rest."""
+    absent = (wheel for wheel in build.requires if project_of(wheel) not in job.packages)
+    return [wheel for wheel in absent if ("cudnn" in wheel) == (missing[0].stem == "cudnn")]
+
+
+def jittors_own_toolkit(job: GpuWorkload, installer: Installer) -> Fix:
+    """Returns the download. Jittor picks one that the driver runs, and prefers it from then on."""
+    command = shell.command(installer.python, "-m", "jittor_utils.install_cuda")
     if "nvcc_path" in job.settings.variables:
         command = shell.chain(shell.unset_variable("nvcc_path"), command)
     return Fix("Let Jittor download a toolkit of its own, with cuDNN 8", command)
 
 
-def reinstall(libraries: Sequence[NeededLibrary], build: Build, job: GpuWorkload) -> list[Fix]:
-    """For wheels that are installed, yet whose files are gone or overwritten."""
-    names = dict.fromkeys(wheel_name(library.stem, build.cuda) for library in libraries)
-    wheels = [wheel for name in names if (wheel := job.packages.get(name))]
-    return [job.installer.reinstall(f"Reinstall {wheel.name}", wheel) for wheel in wheels]
-
-
-def keep_one(copy: LibraryCopy, wanted: str, job: GpuWorkload) -> Fix:
-    """Uninstalling either of two wheels deletes the files of both."""
-    names = [wheel.name for wheel in copy.claimants]
-    description = f"Remove {listed(names)}, and install only {project_of(wanted)}"
-    return job.installer.sequence(description, ("uninstall", *names), ("install", wanted))
-
-
-def supply(missing: Sequence[NeededLibrary], build: Build, job: GpuWorkload) -> list[Fix]:
-    nearby = [library.elsewhere for library in missing if library.elsewhere]
-    pointing = [_point_at(missing, job)] if len(nearby) == len(missing) else []
-    has_own_wheels = build.extra or build.requires
-    if not build.cuda or (pointing and (not has_own_wheels or all(c.wheel for c in nearby))):
+def supply_libdevice(
+    build: Build, job: GpuWorkload, installer: Installer, *, count_wheel: bool = True
+) -> Fix:
+    """Returns the fix that points XLA at NVIDIA's wheel, which has the ptxas that it needs too."""
+    if installer.externally_managed:
+        return Fix(f"Install CUDA {dotted(build.cuda)}'s toolkit in {libdevice.TOOLKIT}")
+    folder = site_folder(build, job, installer) / libdevice.WHEEL_FOLDER
+    others = re.sub(libdevice.FLAG_PATTERN, "", job.settings.variables.get("XLA_FLAGS", "")).strip()
+    quoted = f'"{folder}"' if re.search(r"\s", str(folder)) else folder
+    command = shell.set_variable("XLA_FLAGS", f"{others} {libdevice.FLAG}={quoted}".strip())
+    pointing = Fix("Point XLA at the copy that is already here", command)
+    if count_wheel and folder in job.libdevice.roots:
         return pointing
-    if has_own_wheels:
-        return [_from_own_wheels(missing, build, job), *pointing]
-    return install(missing, build, job)
+    wheel = Install("nvidia-cuda-nvcc-cu11")
+    return wish("Install NVIDIA's wheel with it, and point XLA there", wheel, pointing)
 
 
-def not_installed(missing: Sequence[NeededLibrary], build: Build, job: GpuWorkload) -> list[str]:
-    """The build's absent wheels that belong with these: either cuDNN's or the rest."""
-    is_cudnn = missing[0].stem == "cudnn"
-    absent = (
-        requirement for requirement in build.requires if project_of(requirement) not in job.packages
-    )
-    return [requirement for requirement in absent if ("cudnn" in requirement) == is_cudnn]
+def site_folder(build: Build, job: GpuWorkload, installer: Installer) -> Path:
+    """Returns where the installer will put a new wheel."""
+    folder = job.site_packages if installer.needs_sudo else job.writable_site
+    return folder or build.distribution.location
 
 
-def install(libraries: Sequence[NeededLibrary], build: Build, job: GpuWorkload) -> list[Fix]:
-    """Installs conda's packages or NVIDIA's wheels, and puts them on the search path."""
-    stems = {library.stem for library in libraries}
-    what = (
-        f"cuDNN {dotted(build.cudnn[:2])}" if stems == {"cudnn"} else f"CUDA {dotted(build.cuda)}"
-    )
-    fixes = []
-    if job.installer.conda:
-        fixes.append(_from_conda(what, build, job, with_cudnn="cudnn" in stems))
-    if build.cuda >= _FIRST_WHEELS and not job.installer.externally_managed:
-        fixes.append(_from_wheels(what, libraries, build, job))
-    return fixes or [Fix(f"Install {what} from NVIDIA, or use a conda environment, which has it")]
+def _requirement_for(stem: str, build: Build, machine: Machine) -> str:
+    """Returns the build's own requirement for the library's wheel, or else one that suits it."""
+    name, cudnn = wheel_name(stem, build.cuda), build.cudnn
+    if stem != "cudnn":
+        return next((wheel for wheel in build.requires if project_of(wheel) == name), name)
+    own = next((wheel for wheel in build.requires if wheel.startswith("nvidia-cudnn")), "")
+    if limit := "==" not in own and build.cuda[0] == 12 and cudnn_limit(cudnn, machine):
+        return limit[0]
+    return own or (f"{name}>={dotted(cudnn[:2])},<{cudnn[0] + 1}" if cudnn else name)
 
 
-def _point_at(missing: Sequence[NeededLibrary], job: GpuWorkload) -> Fix:
-    copies = [(library.name, library.elsewhere) for library in missing if library.elsewhere]
+def _into_the_toolkit(build: Build, job: GpuWorkload, installer: Installer) -> list[Fix]:
+    """Returns the fixes for a framework that takes its libraries from nvcc's toolkit."""
+    by_hand = Fix(f"Install it, with its headers, where {build.title} looks")
+    return [jittors_own_toolkit(job, installer), by_hand] if build.module == "jittor" else [by_hand]
+
+
+def _search_first(folders: Iterable[str | Path], job: GpuWorkload) -> Fix:
+    variable = "PATH" if job.machine.system == "windows" else "LD_LIBRARY_PATH"
+    value = os.pathsep.join(dict.fromkeys(map(str, folders)))
+    return Fix("", shell.prepend_to_variable(variable, value))
+
+
+def _point_at(missing: _Libraries, job: GpuWorkload) -> Fix:
+    copies = [(library, library.elsewhere) for library in missing if library.elsewhere]
     links = [
-        Fix("", shell.command("ln", "-sf", os.path.basename(copy.path), f"{copy.folder}/{name}"))
-        for name, copy in copies
-        if name != os.path.basename(copy.path) and not os.path.exists(f"{copy.folder}/{name}")
+        Fix("", shell.command("ln", "-sf", Path(copy.path).name, f"{copy.folder}/{library.name}"))
+        for library, copy in copies
+        if library.needs_link
     ]
-    folders = [copy.folder for _, copy in copies]
     description = "Use the copy that is already here" + (", under that name" if links else "")
-    return joined(description, *links, search_first("", folders, job))
+    return wish(description, *links, _search_first((copy.folder for _, copy in copies), job))
 
 
-def _from_own_wheels(missing: Sequence[NeededLibrary], build: Build, job: GpuWorkload) -> Fix:
-    again = reinstall(missing, build, job)
-    names = {wheel_name(library.stem, build.cuda) for library in missing}
-    stale = [
-        n for n in names if (w := job.packages.get(n)) and _is_other_cudnn(w.release, n, build)
-    ]
-    if len(again) == len(names) and not stale:
-        return joined(f"Reinstall {listed(sorted(names))}", *again)
+def _from_own_wheels(missing: _Libraries, build: Build, job: GpuWorkload) -> Fix:
+    names = sorted({wheel_name(library.stem, build.cuda) for library in missing})
+    # Those that are installed have lost their files, or were overwritten.
+    installed = [wheel for name in names if (wheel := job.packages.get(name))]
+    majors = [wheel.release[:1] for wheel in installed if build.cudnn and "cudnn" in wheel.name]
+    again = [] if set(majors) - {build.cudnn[:1]} else list(map(Reinstall, installed))
+    if len(again) == len(names):
+        return wish(f"Reinstall {listed(names)}", *again)
     if build.extra:
-        pinned = any(
-            "cudnn" in requirement and "==" in requirement for requirement in build.requires
-        )
+        pinned = any("cudnn" in wheel and "==" in wheel for wheel in build.requires)
         wanted = [build.extra, *([] if pinned else cudnn_limit(build.cudnn, job.machine))]
     else:
-        named = [requirement for requirement in build.requires if project_of(requirement) in names]
-        # torch requires CUDA 13's wheels through the extras of cuda-toolkit.
-        through = [r for r in build.requires if len(named) < len(names) and "cuda-toolkit" in r]
-        wanted = list(dict.fromkeys((*named, *through, *not_installed(missing, build, job))))
-        wanted = wanted or sorted(names)
+        wanted = [wheel for wheel in build.requires if project_of(wheel) in names]
+        if len(wanted) < len(names):  # torch requires CUDA 13's through cuda-toolkit's extras
+            wanted += (wheel for wheel in build.requires if "cuda-toolkit" in wheel)
+        wanted = list(dict.fromkeys(wanted + absent_wheels(missing, build, job))) or names
     description = f"Install the NVIDIA wheels that {build.title} asks for"
-    return joined(description, *([] if stale else again), job.installer.install("", *wanted))
+    return wish(description, *again, *map(Install, wanted))
 
 
-def _is_other_cudnn(release: tuple[int, ...], name: str, build: Build) -> bool:
-    return "cudnn" in name and bool(build.cudnn) and release[:1] != build.cudnn[:1]
-
-
-def _from_conda(what: str, build: Build, job: GpuWorkload, *, with_cudnn: bool) -> Fix:
-    cuda = dotted(build.cuda)
+def _conda_specs(build: Build, stems: set[str]) -> list[str]:
     if build.cuda < (12,):
-        specs = [f"cudatoolkit={cuda}"]
+        specs = [f"cudatoolkit={dotted(build.cuda)}"]
     else:
-        specs = [f"cuda-version={cuda}", "cuda-libraries-dev"]
-    if build.cudnn and with_cudnn:
+        specs = [f"cuda-version={dotted(build.cuda)}", "cuda-libraries-dev"]
+    if build.cudnn and "cudnn" in stems:
         specs.append(f"cudnn>={dotted(build.cudnn[:2])},<{build.cudnn[0] + 1}")
-    folder = job.installer.prefix / ("Library/bin" if job.machine.system == "windows" else "lib")
-    installing = job.installer.conda_install("", "-c", "conda-forge", *specs)
-    return joined(f"Install {what} with conda", installing, search_first("", [str(folder)], job))
+    return specs
 
 
-def _from_wheels(
-    what: str, libraries: Sequence[NeededLibrary], build: Build, job: GpuWorkload
-) -> Fix:
+def _from_wheels(what: str, needed: _Libraries, build: Build, job: GpuWorkload, site: Path) -> Fix:
     system, wanted, placed = job.machine.system, [], []
-    for library in libraries:
-        stem, cudnn = library.stem, library.stem == "cudnn"
-        wanted.append(
-            cudnn_requirement(build, job.machine) if cudnn else _toolkit_wheel(stem, build)
-        )
-        part = (
-            f"cu{build.cuda[0]}" if build.cuda >= _ALL_IN_ONE_FOLDER and not cudnn else WHEELS[stem]
-        )
-        folder = Path(
-            job.site_packages or build.distribution.location, "nvidia", part.replace("-", "_")
-        )
+    for library in needed:
+        stem, part = library.stem, WHEELS[library.stem].replace("-", "_")
+        wheel = wheel_name(stem, build.cuda)
+        if stem == "cudnn":
+            wheel = _requirement_for(stem, build, job.machine)
+        elif build.cuda >= _ALL_IN_ONE_FOLDER:
+            part = f"cu{build.cuda[0]}"
+            wheel += f"=={build.cuda[0]}.*" if stem in _VERSIONED_LIKE_CUDA else ""
+        wanted.append(Install(wheel))
         for name in file_names(stem, build.cuda, build.cudnn, system)[:1]:
-            path = folder / ("bin" if system == "windows" else "lib") / name
-            placed.append(library._replace(elsewhere=LibraryCopy(str(path), "")))
-    links = _point_at(placed, job) if placed else Fix("")
-    installing = job.installer.install("", *dict.fromkeys(wanted))
-    return joined(f"Install {what} from NVIDIA's wheels", installing, links)
-
-
-def _toolkit_wheel(stem: str, build: Build) -> str:
-    name = wheel_name(stem, build.cuda)
-    follows_cuda = stem in ("cudart", "cublas", "cublasLt", "nvrtc", "cupti", "nvJitLink")
-    return f"{name}=={build.cuda[0]}.*" if follows_cuda and "-cu1" not in name else name
+            path = site / "nvidia" / part / ("bin" if system == "windows" else "lib") / name
+            copy = LibraryCopy(str(path), "")
+            placed.append(library._replace(elsewhere=copy, needs_link=name != library.name))
+    pointing = [_point_at(placed, job)] if placed else []
+    return wish(f"Install {what} from NVIDIA's wheels", *dict.fromkeys(wanted), *pointing)

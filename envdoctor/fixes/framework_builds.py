@@ -8,9 +8,7 @@ from envdoctor.base.text import dotted, version_numbers
 from envdoctor.facts.cuda import compatibility
 from envdoctor.facts.cuda.compatibility import Machine
 from envdoctor.facts.frameworks.model import Build, Version
-
-TORCH_INDEX = "https://download.pytorch.org/whl/"
-COMPANIONS = ("torchvision", "torchaudio")
+from envdoctor.knowledge.frameworks import TORCH_INDEX, companion_release
 
 
 class AvailableBuild(NamedTuple):
@@ -27,7 +25,7 @@ class AvailableBuild(NamedTuple):
 def offers_for(
     build: Build, machine: Machine, companions: Mapping[str, str]
 ) -> list[AvailableBuild]:
-    """Best first. `companions` has the versions of those of COMPANIONS that are installed."""
+    """Returns those that suit, best first. `companions` are torch's, with their versions."""
     if build.module == "torch":
         offers = list(_torch_offers(build, machine, companions))
     else:
@@ -37,9 +35,7 @@ def offers_for(
 
 
 def fits(offer: AvailableBuild, machine: Machine) -> bool:
-    kernels = {
-        compatibility.kernels_for(c, offer.archs, offer.cuda, machine) for c in machine.capabilities
-    }
+    kernels = set(compatibility.capabilities_by_kernels(offer.archs, offer.cuda, machine))
     sound = {"compiled", "plausible"} | ({"ptx"} if offer.cuda >= (11,) else set())
     dropped = machine.has_old_gpus and offer.cudnn >= compatibility.CUDNN_WITHOUT_OLD_GPUS
     return compatibility.driver_runs(offer.cuda, machine) and kernels <= sound and not dropped
@@ -48,14 +44,10 @@ def fits(offer: AvailableBuild, machine: Machine) -> bool:
 def usual_archs(build: Build, machine: Machine) -> tuple[str, ...]:
     """The kernels of the official build, for one that records none."""
     if build.module == "torch" and build.distribution.installer != "conda":
-        rows = (
-            row for row in _indexes(build.release) if version_numbers(row["cuda"]) == build.cuda
-        )
+        rows = (row for row in _indexes(build.release) if row["cuda"] == dotted(build.cuda))
         return _archs(next(rows, {}).get(machine.processor, ""))
     for row in _table().get(build.module, ()):
-        same = version_numbers(row["cuda"]) == build.cuda and _covers(
-            row.get("keeps"), build.release
-        )
+        same = row["cuda"] == dotted(build.cuda) and _covers(row.get("keeps"), build.release)
         if same and machine.processor == "x86_64":
             return _archs(row.get("archs", ""))
     return ()
@@ -84,7 +76,9 @@ def _torch_offers(
 ) -> Iterator[AvailableBuild]:
     for row in _table()["torch_releases"]:
         release = version_numbers(row["torch"])
-        versions = {name: row[name] for name in ("torch", *installed)}
+        versions = {"torch": row["torch"]}
+        for name in installed:
+            versions[name] = row.get(name) or dotted((*companion_release(name, release), 0)[:3])
         if (
             _is_release(build.version)
             and release[:2] == build.release[:2]
@@ -94,9 +88,7 @@ def _torch_offers(
             versions = {"torch": dotted(build.release), **installed}
         elif not _covers(row["python"], machine.python):
             continue
-        for index in (
-            candidate for candidate in _indexes(release) if candidate.get("offered", True)
-        ):
+        for index in (index for index in _indexes(release) if index.get("offered", True)):
             cuda, archs = version_numbers(index["cuda"]), _archs(index.get(machine.processor, ""))
             tag = "cu" + index["cuda"].replace(".", "")
             # Elsewhere the companions' wheels have no local version.
@@ -117,9 +109,7 @@ def _pins(versions: Mapping[str, str], tagged: Collection[str], tag: str) -> tup
 
 def _other_offers(build: Build, machine: Machine) -> Iterator[AvailableBuild]:
     for row in _table().get(build.module, ()):
-        if not all(
-            row.get(need) for need in {machine.system, machine.processor} - {"linux", "x86_64"}
-        ):
+        if not all(map(row.get, {machine.system, machine.processor} - {"linux", "x86_64"})):
             continue
         keeps = _is_release(build.version) and _covers(row.get("keeps"), build.release)
         if not keeps and not _covers(row["python"], machine.python):
@@ -129,9 +119,8 @@ def _other_offers(build: Build, machine: Machine) -> Iterator[AvailableBuild]:
         limit = [] if row.get("pins_cudnn") else compatibility.cudnn_limit(cudnn, machine)
         requirements = (row["install"].format(version), *limit)
         archs = _archs(row.get("archs", ""))
-        yield AvailableBuild(
-            version, cuda, cudnn, archs, requirements, row.get("index", ""), "bare" in row
-        )
+        offer = AvailableBuild(version, cuda, cudnn, archs, requirements)
+        yield offer._replace(index_url=row.get("index", ""), bare="bare" in row)
 
 
 def _table() -> dict[str, Any]:

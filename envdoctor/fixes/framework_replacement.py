@@ -1,15 +1,18 @@
 """The command that replaces a build with one that suits the machine."""
 
+from envdoctor.base.specs import project_of
 from envdoctor.base.text import dotted, version_numbers
 from envdoctor.facts.cuda import compatibility
-from envdoctor.facts.cuda.libdevice import lacks_libdevice, supply_libdevice
 from envdoctor.facts.cuda.libraries import NeededLibrary
 from envdoctor.facts.cuda.library_names import ALWAYS_SUFFIXED, file_names
 from envdoctor.facts.cuda.workload import GpuWorkload
 from envdoctor.facts.frameworks.model import Build
 from envdoctor.fixes import cuda_libraries
-from envdoctor.fixes.framework_builds import COMPANIONS, AvailableBuild, offers_for
-from envdoctor.model.findings import Fix
+from envdoctor.fixes.framework_builds import AvailableBuild, offers_for
+from envdoctor.fixes.installer import Installer
+from envdoctor.knowledge.frameworks import TORCH_COMPANIONS
+from envdoctor.model.findings import Fix, wish
+from envdoctor.model.wishes import Install, Uninstall
 
 # Older releases break under NumPy 2, and their metadata does not always keep pip from it.
 _FIRST_FOR_NUMPY_2, _PYTHON_OF_NUMPY_2 = {"torch": (2, 3), "tensorflow": (2, 14)}, (3, 9)
@@ -21,20 +24,24 @@ _OPENS = {
 }
 
 
-def replacements(build: Build, job: GpuWorkload, driver: str) -> list[Fix]:
-    installed = (job.packages.get(name) for name in COMPANIONS)
+def replacements(
+    build: Build, job: GpuWorkload, installer: Installer, driver: str = ""
+) -> list[Fix]:
+    """Returns a build that suits the machine, and then the `driver` that would suit this one."""
+    installed = (job.packages.get(name) for name in TORCH_COMPANIONS)
     companions = {package.name: dotted(package.release) for package in installed if package}
     offers = [o for o in offers_for(build, job.machine, companions) if _is_a_change(o, build)]
     if offers and offers[0].bare:
-        fixes = _with_libraries(offers[0], build, job)
+        fixes = _with_libraries(offers[0], build, job, installer)
     else:
-        fixes = [_installing(offer, build, job) for offer in offers[:1]]
+        fixes = [_installing(offer, build, job, installer) for offer in offers[:1]]
     if build.module == "jittor" and max(job.machine.capabilities, default=()) <= _JITTORS_NEWEST:
-        fixes.append(cuda_libraries.jittors_own_toolkit(job))
+        fixes.append(cuda_libraries.jittors_own_toolkit(job, installer))
     if driver:
         fixes.append(Fix(f"Keep this build, and ask for NVIDIA driver {driver} or newer"))
     if offers and offers[0].index_url:  # many clusters reach only a mirror of PyPI
-        fixes += [_installing(offer, build, job) for offer in offers if not offer.index_url][:1]
+        on_pypi = [offer for offer in offers if not offer.index_url]
+        fixes += (_installing(offer, build, job, installer) for offer in on_pypi[:1])
     if job.machine.system == "windows" and build.module in ("tensorflow", "jax"):
         fixes.append(Fix("Run it in WSL2, where its Linux build uses the GPU"))
     return fixes or [_no_build_fits(build, job)]
@@ -60,48 +67,46 @@ def _no_build_fits(build: Build, job: GpuWorkload) -> Fix:
     )
 
 
-def _installing(offer: AvailableBuild, build: Build, job: GpuWorkload, remark: str = "") -> Fix:
+def _installing(
+    offer: AvailableBuild, build: Build, job: GpuWorkload, installer: Installer, remark: str = ""
+) -> Fix:
     source = " from PyPI" if build.module == "torch" and not offer.index_url else ""
     description = f"Install {build.title} {offer.version} for CUDA {dotted(offer.cuda)}{source}"
-    description += remark
-    arguments = (
-        *offer.requirements,
-        *(("--index-url", offer.index_url) if offer.index_url else ()),
-    )
+    requirements = list(offer.requirements)
     too_old = version_numbers(offer.version) < _FIRST_FOR_NUMPY_2.get(build.module, ())
-    arguments += ("numpy<2",) if too_old and job.machine.python >= _PYTHON_OF_NUMPY_2 else ()
-    leftovers = _in_the_way(offer, build, job)
-    if not leftovers or job.installer.externally_managed:
-        fix = job.installer.install(description, *arguments)
-    else:
-        # Installing first shows that the index answers, before anything is removed.
-        trial = [("install", *arguments)] if offer.index_url else []
-        calls = (*trial, ("uninstall", *leftovers), ("install", *arguments))
-        fix = job.installer.sequence(description, *calls)
-    return fix._replace(replaces_framework=True)
+    if too_old and job.machine.python >= _PYTHON_OF_NUMPY_2:
+        requirements.append("numpy<2")
+    installs = [Install(requirement, index_url=offer.index_url) for requirement in requirements]
+    leftovers = [] if installer.externally_managed else _in_the_way(offer, build, job)
+    # Installing first shows that the index answers, before anything is removed.
+    trial = installs if leftovers and offer.index_url else []
+    removals = map(Uninstall, leftovers)
+    return wish(description + remark, *trial, *removals, *installs, replaces_framework=True)
 
 
-def _with_libraries(offer: AvailableBuild, build: Build, job: GpuWorkload) -> list[Fix]:
-    """For a build that brings none. `envdoctor fix` sets no variable, so it takes the second."""
+def _with_libraries(
+    offer: AvailableBuild, build: Build, job: GpuWorkload, installer: Installer
+) -> list[Fix]:
+    """Returns a bare build with and without them. `fix` sets no variable, so it takes the last."""
     new = build._replace(
         distribution=build.distribution._replace(version=offer.version, installer="pip"),
         cuda=offer.cuda,
         cudnn=offer.cudnn,
         requires=(),
     )
-    libraries = [
-        NeededLibrary(stem, _name(stem, new, job), ()) for stem in _OPENS.get(build.module, ())
-    ]
-    can_add = libraries and not job.installer.externally_managed
-    supplies = cuda_libraries.install(libraries, new, job) if can_add else []
-    if not supplies or not supplies[0].command or _would_mix_wheels(offer, build, job):
+    stems = () if installer.externally_managed else _OPENS.get(build.module, ())
+    libraries = [NeededLibrary(stem, _name(stem, new, job), ()) for stem in stems]
+    added = cuda_libraries.install(libraries, new, job, installer)[0].wishes if libraries else ()
+    if not added or _would_mix_wheels(offer, build, job):
         later = "; the next check says how to get that CUDA's libraries, if they are missing"
-        return [_installing(offer, build, job, later)]
-    parts = [_installing(offer, build, job, " with its NVIDIA libraries"), supplies[0]]
-    if lacks_libdevice(new, job, count_wheel=False):  # the old build's wheel is about to go
-        parts.append(supply_libdevice(new, job, count_wheel=False))
-    whole = cuda_libraries.joined(parts[0].description, *parts)._replace(replaces_framework=True)
-    return [whole, _installing(offer, build, job, " without them")]
+        return [_installing(offer, build, job, installer, later)]
+    if job.libdevice.is_missed_by(new, count_wheel=False):  # the old build's wheel is about to go
+        added += cuda_libraries.supply_libdevice(new, job, installer, count_wheel=False).wishes
+    # The wheels join the framework's own call: a later one would keep the old framework in place.
+    wheels_first = sorted(added, key=lambda change: not isinstance(change, Install))
+    framework = _installing(offer, build, job, installer, " with its NVIDIA libraries")
+    whole = wish(framework.description, framework, *wheels_first)
+    return [whole, _installing(offer, build, job, installer, " without them")]
 
 
 def _name(stem: str, build: Build, job: GpuWorkload) -> str:
@@ -121,26 +126,20 @@ def _would_mix_wheels(offer: AvailableBuild, build: Build, job: GpuWorkload) -> 
 
 def _in_the_way(offer: AvailableBuild, build: Build, job: GpuWorkload) -> list[str]:
     """Projects whose files the new build would overwrite, or that would win over it."""
-    new, major = cuda_libraries.project_of(offer.requirements[0]), offer.cuda[0]
+    new, major = project_of(offer.requirements[0]), offer.cuda[0]
     owners = [rival.name for rival in (build.distribution, *build.rivals)]
     same_version = build.module == "paddle" and version_numbers(offer.version) == build.release
-    names = (
-        []
-        if owners == [new] and not same_version
-        else [*owners, *([new] if offer.index_url else [])]
-    )
+    names = []
+    if owners != [new] or same_version:
+        names = [*owners, new] if offer.index_url else owners
     for package in job.packages:
         base, _, suffix = package.name.rpartition("-cu")
         if package.name.startswith("jax-cuda") and build.module == "jax":
             names += [] if package.name.startswith(f"jax-cuda{major}") else [package.name]
         elif base.startswith("nvidia-") and suffix.isdigit() and int(suffix) != major:
-            shares_folder = (
-                base.removeprefix("nvidia-") in ALWAYS_SUFFIXED or max(int(suffix), major) < 13
-            )
-            if shares_folder and (int(suffix),) == build.cuda[:1]:
-                twin = f"{base}-cu{major}"
-                names += [
-                    package.name,
-                    *([twin] if offer.index_url or twin in job.packages else []),
-                ]
+            part, old, twin = base.removeprefix("nvidia-"), int(suffix), f"{base}-cu{major}"
+            shares_folder = part in ALWAYS_SUFFIXED or max(old, major) < 13
+            if shares_folder and (old,) == build.cuda[:1]:
+                names.append(package.name)
+                names += [twin] if offer.index_url or twin in job.packages else []
     return list(dict.fromkeys(names))

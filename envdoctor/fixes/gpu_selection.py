@@ -10,10 +10,17 @@ from envdoctor.base import shell
 from envdoctor.base.text import listed
 from envdoctor.facts.gpu.model import Driver, Gpu
 from envdoctor.facts.gpu.ranks import local_ranks
-from envdoctor.facts.gpu.visible import VARIABLE, VisibleGpus, best_first, visible_among
+from envdoctor.facts.gpu.visible import (
+    VARIABLE,
+    VisibleGpus,
+    best_first,
+    gpus_meant,
+    named_for_the_runtime,
+    scheduler_of,
+    visible_among,
+)
 from envdoctor.model.findings import Fix
 from envdoctor.model.settings import Settings
-from envdoctor_checks.gpu._visible_devices import gpus_meant, named_for_the_runtime, scheduler_of
 
 
 class Choice(NamedTuple):

@@ -3,25 +3,35 @@ from collections.abc import Iterator
 from envdoctor import (
     CannotTell,
     Finding,
+    Installer,
     NotApplicable,
     Result,
     Stage,
     Summary,
     check,
     dotted,
+    error,
     listed,
     note,
 )
 from envdoctor.facts.cuda import compatibility
-from envdoctor.facts.cuda.libraries import FrameworkLibraries, NeededLibrary
-from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, GpuWorkload, must_be_replaced
+from envdoctor.facts.cuda.compatibility import CUDNN_WITHOUT_OLD_GPUS, TURING, Kernels
+from envdoctor.facts.cuda.libraries import NeededLibrary
+from envdoctor.facts.cuda.search import FrameworkLibraries
+from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, GpuWorkload
+from envdoctor.fixes import cuda_libraries
+from envdoctor.fixes.framework_builds import usual_archs
+from envdoctor.fixes.framework_replacement import replacements
 from envdoctor.frameworks import Build, Version
+from envdoctor_checks.gpu._findings import about_build
 
 _AMPERE, _FIRST_CUDA_FOR_AMPERE = (8, 0), (11,)
 
 
 @check("gpu.arch", stage=Stage.KERNELS, healthcheck=True)
-def has_kernels(job: GpuWorkload, found: FrameworkLibraries | None) -> Iterator[Result]:
+def has_kernels(
+    job: GpuWorkload, installer: Installer, found: FrameworkLibraries | None
+) -> Iterator[Result]:
     """Has the framework kernels for this GPU?
 
     Compiled code serves GPUs of its own major and no older minor (sm_86 serves 8.9). PTX serves
@@ -44,17 +54,14 @@ def has_kernels(job: GpuWorkload, found: FrameworkLibraries | None) -> Iterator[
         raise NotApplicable("none of the job's GPUs answers")
     if not capabilities:
         raise CannotTell("the driver does not tell the GPUs' compute capability")
-    cudnns = {stack.build.module: stack.cudnn for stack in found.stacks} if found else {}
     doubts = []
     for build in builds:
-        build = _with_usual_archs(build, job)
-        verdicts: dict[str, list[Version]] = {}
-        for capability in capabilities:
-            kernels = compatibility.kernels_for(capability, build.archs, build.cuda, job.machine)
-            verdicts.setdefault(kernels, []).append(capability)
-        finding = _verdict(build, verdicts, job)
-        if not finding or finding.severity == "note":
-            finding = _dropped_by_cudnn(build, cudnns.get(build.module), job) or finding
+        build = build._replace(archs=build.archs or usual_archs(build, job.machine))
+        verdicts = compatibility.capabilities_by_kernels(build.archs, build.cuda, job.machine)
+        finding = _verdict(build, verdicts, job, installer)
+        cudnn = found.by_module[build.module].cudnn if found else None
+        if cudnn and cudnn.copies and (not finding or finding.severity == "note"):
+            finding = _dropped_by_cudnn(build, cudnn, job, installer) or finding
         if finding:
             yield finding
         elif "unknown" in verdicts and (build.cuda or build.module != "jittor"):
@@ -64,82 +71,65 @@ def has_kernels(job: GpuWorkload, found: FrameworkLibraries | None) -> Iterator[
     yield Summary(f"compute capability {listed(list(map(dotted, capabilities)))} is supported")
 
 
-def _with_usual_archs(build: Build, job: GpuWorkload) -> Build:
-    if build.archs:
-        return build
-
-    from envdoctor.fixes.framework_builds import usual_archs
-
-    return build._replace(archs=usual_archs(build, job.machine))
-
-
-def _verdict(build: Build, verdicts: dict[str, list[Version]], job: GpuWorkload) -> Finding | None:
+def _verdict(
+    build: Build, verdicts: dict[Kernels, list[Version]], job: GpuWorkload, installer: Installer
+) -> Finding | None:
     name, machine = f"{build.name} ({build.flavour})", job.machine
+
+    def unsuitable(message: str, driver: str = "") -> Finding:
+        evidence = [f"built for {' '.join(build.archs)}"] if build.archs else []
+        fixes = replacements(build, job, installer, driver)
+        return about_build(error(f"{name} {message}", evidence=evidence, fixes=fixes), build, job)
+
     if lacking := verdicts.get("none"):
-        message = (
-            f"{name} has no kernels for {_cards(lacking, job)}, so its first operation will fail"
+        return unsuitable(
+            f"has no kernels for {_cards(lacking, job)}, so its first operation will fail"
         )
-        return _unsuitable(build, message, job)
     if lacking := verdicts.get("ptx-too-new"):
-        return _unsuitable(
-            build,
-            f"{name} has only PTX for {_cards(lacking, job)}, and driver {machine.driver} is too "
-            "old to compile it",
-            job,
+        return unsuitable(
+            f"has only PTX for {_cards(lacking, job)}, and driver {machine.driver} is too old to "
+            "compile it",
             compatibility.driver_for(build.cuda, machine.system, in_full=True),
         )
     compiled_here = verdicts.get("ptx", [])
     predates = () < build.cuda < _FIRST_CUDA_FOR_AMPERE
-    if risky := verdicts.get("doubtful") or [c for c in compiled_here if predates and c >= _AMPERE]:
-        message = (
-            f"{name} is older than {_cards(risky, job)}, so it may fail, hang or give NaN there"
-        )
-        return _unsuitable(build, message, job)._replace(severity="warning", explains=())
+    ampere = [capability for capability in compiled_here if predates and capability >= _AMPERE]
+    if risky := verdicts.get("doubtful") or ampere:
+        message = f"is older than {_cards(risky, job)}, so it may fail, hang or give NaN there"
+        return unsuitable(message)._replace(severity="warning", explains=())
     if compiled_here:
         message = f"{name} compiles its kernels for {_cards(compiled_here, job)} at its first start"
         return note(f"{message}, which can take minutes", subject=f"{build.module}-ptx")
     return None
 
 
-def _unsuitable(build: Build, message: str, job: GpuWorkload, driver: str = "") -> Finding:
-    has = f"built for {' '.join(build.archs)}" if build.archs else ""
-    return job.fault(
-        build,
-        message,
-        evidence=[has] if has else (),
-        fixes=job.replacements(build, driver=driver),
-        symptom_of=[must_be_replaced(build)],
-    )
-
-
 def _dropped_by_cudnn(
-    build: Build, cudnn: NeededLibrary | None, job: GpuWorkload
+    build: Build, cudnn: NeededLibrary, job: GpuWorkload, installer: Installer
 ) -> Finding | None:
-    copies = cudnn.copies if cudnn and job.machine.has_old_gpus else ()
-    if not cudnn or not copies or copies[0].version < compatibility.CUDNN_WITHOUT_OLD_GPUS:
+    winner, lowest, limit = cudnn.copies[0], build.cudnn[:2], CUDNN_WITHOUT_OLD_GPUS
+    old = [capability for capability in job.machine.capabilities if capability < TURING]
+    if not old or winner.version < limit:
         return None
-
-    from envdoctor_checks.gpu.cudnn.findings import another_cudnn
-
-    old = [
-        capability for capability in job.machine.capabilities if capability < compatibility.TURING
-    ]
-    lowest, limit = build.cudnn[:2], compatibility.CUDNN_WITHOUT_OLD_GPUS
-    better = next((copy for copy in copies if lowest <= copy.version < limit), None)
-    fixes = another_cudnn(cudnn, build, job, better) if lowest < limit else job.replacements(build)
-    return job.fault(
-        build,
-        f"{build.name} will load cuDNN {dotted(copies[0].version[:3])}, which no longer supports "
+    if lowest < limit:
+        better = next((copy for copy in cudnn.copies if lowest <= copy.version < limit), None)
+        fixes = cuda_libraries.another_cudnn(cudnn, better, build, job, installer)
+    else:
+        fixes = replacements(build, job, installer)
+    finding = error(
+        f"{build.name} will load cuDNN {dotted(winner.version[:3])}, which no longer supports "
         f"{_cards(old, job)}, so convolutions will fail",
         subject="cudnn",
-        evidence=[f"loads {copies[0]}"],
+        evidence=[f"loads {winner}"],
         fixes=fixes,
-        explains=[f"version:{wheel.name}" for wheel in copies[0].claimants],
-        symptom_of=[must_be_replaced(build)],
+    )
+    return about_build(
+        finding, build, job, *(f"version:{wheel.name}" for wheel in winner.claimants)
     )
 
 
 def _cards(capabilities: list[Version], job: GpuWorkload) -> str:
     cards = {gpu.name: gpu.capability for gpu in job.machine.gpus}
-    named = [f"{name} (sm_{c[0]}{c[1]})" for name, c in cards.items() if c and c in capabilities]
+    named = [
+        f"{name} (sm_{sm[0]}{sm[1]})" for name, sm in cards.items() if sm and sm in capabilities
+    ]
     return f"the {listed(named)}"

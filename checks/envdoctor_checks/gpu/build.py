@@ -5,22 +5,28 @@ from envdoctor import (
     Finding,
     Fix,
     Glance,
+    Install,
     Installer,
     NotApplicable,
     Recorded,
     Result,
     Stage,
     Summary,
+    Uninstall,
     check,
     dotted,
+    error,
     listed,
     note,
     shell,
     warning,
+    wish,
 )
-from envdoctor.facts.cuda.workload import GpuWorkload, must_be_replaced
+from envdoctor.facts.cuda.workload import GpuWorkload
+from envdoctor.fixes.framework_replacement import replacements
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import DriverState
+from envdoctor_checks.gpu._findings import about_build, must_be_replaced
 
 # Mostly installed for another package, which runs it on the CPU by design.
 _USUALLY_ON_THE_CPU = ("onnxruntime",)
@@ -44,30 +50,28 @@ def is_gpu_build(
 
     A ROCm, Apple or Intel build is recognised, and no NVIDIA rule is applied to it.
     """
+    unknowns, no_driver = list(frameworks.troubles), state.status in ("absent", "empty")
     for build in frameworks.builds:
+        if job and build.accelerator == "unknown":
+            unknowns.append(f"{build.name} does not say what it was built for")
         cudnn = f", cuDNN {dotted(build.cudnn[:3])}" if build.cudnn else ""
         yield Glance("Framework", f"{build.name}, {build.flavour}{cudnn}")
         yield Recorded("frameworks", {build.module: f"{build.version}, {build.flavour}{cudnn}"})
         if build.rivals:
             yield _overlap(build, installer, job)
         elif job and build.accelerator == "cpu":
-            yield _cpu_only(build, job)
-        elif build.accelerator == "cuda" and state.status in ("absent", "empty") and not build.nvcc:
+            yield _cpu_only(build, job, installer)
+        elif build.accelerator == "cuda" and build.cuda and no_driver and not build.nvcc:
             message = f"{build.name} is a CUDA build, but {state.reason}, so it has only the CPU"
-            yield from [note(message, subject=build.module)] if build.cuda else []
-    unread = [
-        f"{b.name} does not say what it was built for"
-        for b in frameworks.builds
-        if job and b.accelerator == "unknown"
-    ]
-    if frameworks.troubles or unread:
-        raise CannotTell("; ".join((*frameworks.troubles, *unread)))
+            yield note(message, subject=build.module)
+    if unknowns:
+        raise CannotTell("; ".join(unknowns))
     if not frameworks.builds:
         raise NotApplicable("no framework is installed")
     yield Summary(listed([f"{build.name} ({build.flavour})" for build in frameworks.builds]))
 
 
-def _cpu_only(build: Build, job: GpuWorkload) -> Finding:
+def _cpu_only(build: Build, job: GpuWorkload, installer: Installer) -> Finding:
     what = build.why_cpu
     if job.machine.system == "windows" and build.module in ("tensorflow", "jax"):
         what = "has no GPU support on native Windows"
@@ -76,13 +80,13 @@ def _cpu_only(build: Build, job: GpuWorkload) -> Finding:
     if build.module == "jittor":
         fix = Fix("Let it look for nvcc", shell.unset_variable("nvcc_path"))
         return note(message, subject=build.module, fixes=[fix])
-    fixes = job.replacements(build)
+    fixes = replacements(build, job, installer)
     if _is_meant_for_the_cpu(build, job):
         return note(message, subject=build.module, fixes=fixes)
     plugins = [p.name for p in job.packages if p.name.startswith(f"{build.module}-cuda")]
     effects = [f"version:{name}" for name in plugins]
     effects += (f"missing:{name.replace('-plugin', '-pjrt')}" for name in plugins)
-    return job.fault(build, message, fixes=fixes, explains=effects)
+    return about_build(error(message, fixes=fixes), build, job, *effects)
 
 
 def _is_meant_for_the_cpu(build: Build, job: GpuWorkload) -> bool:
@@ -90,11 +94,9 @@ def _is_meant_for_the_cpu(build: Build, job: GpuWorkload) -> bool:
         return True
     if build.module in _USUALLY_ON_THE_CPU:
         return not (job.settings.gpus and len(job.frameworks.builds) == 1)
-    others = [
-        build for build in job.frameworks.cuda_builds if build.module not in _USUALLY_ON_THE_CPU
-    ]
+    others = {other.module for other in job.frameworks.cuda_builds} - set(_USUALLY_ON_THE_CPU)
     # Such as TensorFlow for tf.data beside JAX, or torch for its DataLoader.
-    return any(other.module in job.imported or not job.imported for other in others)
+    return any(module in job.imported or not job.imported for module in others)
 
 
 def _overlap(build: Build, installer: Installer, job: GpuWorkload | None) -> Finding:
@@ -104,17 +106,16 @@ def _overlap(build: Build, installer: Installer, job: GpuWorkload | None) -> Fin
     on_gpu = [build.distribution] if build.accelerator == "cuda" else on_gpu
     keep = (on_gpu or [e for e in everyone if not e.name.endswith("-cpu")] or everyone)[0]
     description = f"Remove all of them, and install only {keep.name}"
-    again = ("install", f"{keep.name}=={keep.version}")
-    fixes = [installer.sequence(description, ("uninstall", *names), again)]
+    again = Install(f"{keep.name}=={keep.version}")
+    fixes = [wish(description, *map(Uninstall, names), again, replaces_framework=True)]
     if job and build.accelerator == "cpu":
-        fixes = [fix for fix in job.replacements(build) if fix.command] or fixes
-    fixes = [fix._replace(replaces_framework=True) for fix in fixes]
+        fixes = [fix for fix in replacements(build, job, installer) if fix.wishes] or fixes
     both = listed([f"{project.name} {project.version}" for project in everyone])
     effects = [f"{kind}:{name}" for name in names for kind in ("files", "version")]
     message = f"{both} are installed over each other in {build.folder.name}/"
     if job and build.accelerator == "cpu":
         message += ", and the CPU-only one won, so it will not use the GPU"
-        return job.fault(build, message, subject="overlap", fixes=fixes, explains=effects)
+        return about_build(error(message, subject="overlap", fixes=fixes), build, job, *effects)
     message += ", so their files are mixed, and removing one breaks the other"
     effects.append(f"import:{build.module}")
     return warning(

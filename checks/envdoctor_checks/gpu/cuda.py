@@ -3,12 +3,11 @@ from collections.abc import Iterator
 from envdoctor import (
     CannotTell,
     Finding,
-    Fix,
     Glance,
+    Installer,
     NotApplicable,
     Recorded,
     Result,
-    Settings,
     Stage,
     Summary,
     check,
@@ -16,20 +15,38 @@ from envdoctor import (
     error,
     listed,
     note,
+    warning,
 )
 from envdoctor.facts.cuda import compatibility
-from envdoctor.facts.cuda.libraries import ON_REQUEST, CudaLibraries, FrameworkLibraries
-from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, GpuWorkload, must_be_replaced
+from envdoctor.facts.cuda.libdevice import FILE, INSIDE, TOOLKIT
+from envdoctor.facts.cuda.libraries import ON_REQUEST, CudaLibraries, NeededLibrary
+from envdoctor.facts.cuda.search import FrameworkLibraries
+from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, GpuWorkload
+from envdoctor.facts.gpu.hardware import Hardware
+from envdoctor.facts.gpu.model import STUB_CODE
+from envdoctor.fixes import cuda_libraries
+from envdoctor.fixes.framework_replacement import replacements
+from envdoctor.fixes.nvidia_driver import remove_libcuda_stub
 from envdoctor.frameworks import Build, Version
 from envdoctor.gpu import Driver
-from envdoctor_checks.gpu._effects import LIBCUDA
+from envdoctor_checks.gpu._findings import LIBCUDA, about_build, must_be_replaced
+from envdoctor_checks.gpu._library_findings import (
+    about_libraries,
+    missing_libraries,
+    with_consequence,
+    wrong_copy,
+)
 
-_STUB_LIBRARY = 34  # cuda.h
+_FIRST_JIT_LINK = (12, 0)
 
 
 @check("gpu.cuda", stage=Stage.CUDA, healthcheck=True)
 def cuda_runs(
-    driver: Driver, settings: Settings, job: GpuWorkload | None, found: FrameworkLibraries | None
+    driver: Driver,
+    hardware: Hardware,
+    installer: Installer | None,
+    job: GpuWorkload | None,
+    found: FrameworkLibraries | None,
 ) -> Iterator[Result]:
     """Can this driver run the framework's CUDA, and is that CUDA there?
 
@@ -49,16 +66,19 @@ def cuda_runs(
     is skipped without a working driver.
     """
     builds = job.frameworks.cuda_builds if job else ()
-    if driver.libcuda.code == _STUB_LIBRARY or "/stubs/" in (driver.libcuda.path or ""):
-        yield _stub(
-            driver.libcuda.path or "libcuda", settings, fatal=bool(job and builds and job.wants_gpu)
+    path = driver.libcuda.path or "libcuda"
+    if driver.libcuda.code == STUB_CODE or "/stubs/" in path:
+        yield (error if job and builds and job.wants_gpu else warning)(
+            f"{path} is the toolkit's stub and hides the driver's libcuda, so CUDA will not start",
+            subject="stub",
+            fixes=[remove_libcuda_stub(path, hardware)],
+            explains=[LIBCUDA, "gpu:*"],
         )
-    if not job or not builds:
+    if not (job and installer and builds):
         raise NotApplicable(NO_CUDA_BUILD if job else NO_PYTHON)
-    stacks = {stack.build.module: stack for stack in found.stacks} if found else {}
     doubts = []
     for build in builds:
-        stack = stacks.get(build.module)
+        stack = found.by_module.get(build.module) if found else None
         if doubt := _doubt(build, job, stack):
             doubts.append(doubt)
         if (
@@ -66,11 +86,10 @@ def cuda_runs(
             and job.machine.cuda
             and not compatibility.driver_runs(build.cuda, job.machine)
         ):
-            yield from (
-                [] if compatibility.is_past_the_tables(build.cuda) else [_old_driver(build, job)]
-            )
+            if not compatibility.is_past_the_tables(build.cuda):
+                yield _old_driver(build, job, installer)
         elif stack:
-            yield from _libraries(stack, job)
+            yield from _judge_libraries(stack, job, installer)
     if doubts:
         raise CannotTell("; ".join(doubts))
     versions = listed(list(dict.fromkeys(build.flavour for build in builds)))
@@ -88,41 +107,73 @@ def _doubt(build: Build, job: GpuWorkload, stack: CudaLibraries | None) -> str:
     return "" if stack else f"the libraries of {build.name} could not be looked for"
 
 
-def _old_driver(build: Build, job: GpuWorkload) -> Finding:
+def _old_driver(build: Build, job: GpuWorkload, installer: Installer) -> Finding:
     machine = job.machine
     needed = compatibility.driver_for(build.cuda, machine.system)
-    kernels = (
-        compatibility.kernels_for(c, build.archs, build.cuda, machine) for c in machine.capabilities
-    )
-    helps = "none" not in kernels
-    return job.fault(
-        build,
+    helps = "none" not in compatibility.capabilities_by_kernels(build.archs, build.cuda, machine)
+    finding = error(
         f"{build.name} is built for {build.flavour}, but driver {machine.driver} only runs CUDA "
         f"{dotted(machine.cuda)}, so it will not see the GPU",
         evidence=[f"{build.flavour} needs driver {needed} or newer"] if needed else (),
-        fixes=job.replacements(build, driver=needed if helps else ""),
-        explains=[must_be_replaced(build)],
+        fixes=replacements(build, job, installer, driver=needed if helps else ""),
     )
+    return about_build(finding, build, job, must_be_replaced(build))
 
 
-def _libraries(stack: CudaLibraries, job: GpuWorkload) -> Iterator[Result]:
+def _judge_libraries(
+    stack: CudaLibraries, job: GpuWorkload, installer: Installer
+) -> Iterator[Result]:
     build = stack.build
-    if not all(library.is_sound(build) for library in stack.cuda):
-        from envdoctor_checks.gpu._library_findings import library_faults
+    yield from list(_library_faults(stack, job, installer)) or _notes(stack, job.machine.cuda)
+    if build.loading.binaries and job.libdevice.is_missed_by(build) and job.needs_gpu_for(build):
+        yield warning(
+            f"{build.name} will not find {FILE}, so what XLA compiles for the GPU will "
+            "fail, Keras's optimizers included",
+            subject=f"{build.module}-libdevice",
+            evidence=[f"{INSIDE} is not in {TOOLKIT}, nor where XLA_FLAGS points"],
+            fixes=[cuda_libraries.supply_libdevice(build, job, installer)],
+            symptom_of=[must_be_replaced(build)],
+        )
+    for library in stack.cuda:
+        if library.stem == "cudart" and library.copies:
+            copy = library.copies[0]
+            version = dotted(copy.version[:2] if copy.version[2:] else build.cuda)
+            yield Glance("CUDA", f"{version} from {copy.origin}, for {build.title}")
+            yield Recorded("gpu", {f"{build.module} cuda runtime": version})
 
-        yield from library_faults(stack, job)
+
+def _library_faults(
+    stack: CudaLibraries, job: GpuWorkload, installer: Installer
+) -> Iterator[Finding]:
+    build = stack.build
+    if missing := [library for library in stack.cuda if not library.copies]:
+        yield missing_libraries(
+            f"CUDA {dotted(build.cuda)}".strip(), missing, build, job, installer
+        )
+    for library in stack.cuda:
+        if library.lacks:
+            yield _old_jit_link(library, build, job)
+        elif library.copies and (finding := wrong_copy(library, build, job, installer)):
+            yield finding
+
+
+def _old_jit_link(library: NeededLibrary, build: Build, job: GpuWorkload) -> Finding:
+    winner, *others = library.copies
+    better = next((copy for copy in others if copy.wheel or copy.version > winner.version), None)
+    if better and not winner.wheel:
+        fix = cuda_libraries.prefer(better, winner, job)
     else:
-        yield from _notes(stack, job.machine.cuda)
-    if stack.lacks_libdevice and job.needs_gpu_for(build):
-        from envdoctor.facts.cuda.libdevice import libdevice_missing
-
-        yield libdevice_missing(build, job)
-    for copy in (
-        library.copies[0] for library in stack.cuda if library.stem == "cudart" and library.copies
-    ):
-        version = dotted(copy.version[:2] if copy.version[2:] else build.cuda)
-        yield Glance("CUDA", f"{version} from {copy.origin}, for {build.title}")
-        yield Recorded("gpu", {f"{build.module} cuda runtime": version})
+        oldest = build.cuda[:2] or _FIRST_JIT_LINK
+        fix = cuda_libraries.newer_wheel(library.stem, oldest, build, job.machine)
+    finding = error(
+        f"An older nvJitLink wins and lacks {library.lacks}",
+        subject="nvjitlink",
+        evidence=[f"loads {winner}", *(f"not {copy}" for copy in others)],
+        fixes=[fix],
+        explains=[f"import:{build.module}"],
+    )
+    finding = with_consequence(finding, build, linked=library.linked or build.module == "torch")
+    return about_libraries(finding, [library], build, job)
 
 
 def _notes(stack: CudaLibraries, supported: Version) -> Iterator[Finding]:
@@ -135,15 +186,3 @@ def _notes(stack: CudaLibraries, supported: Version) -> Iterator[Finding]:
             "works, except for kernels that it would compile from PTX",
             subject=f"{build.module}-minor",
         )
-
-
-def _stub(path: str, settings: Settings, *, fatal: bool) -> Finding:
-    from envdoctor_checks.gpu.driver.nvml_errors import off_the_library_path
-
-    finding = error(
-        f"{path} is the toolkit's stub and hides the driver's libcuda, so CUDA will not start",
-        subject="stub",
-        fixes=[off_the_library_path(path, settings) or Fix("Remove the link to the stub")],
-        explains=[LIBCUDA, "gpu:*"],
-    )
-    return finding if fatal else finding._replace(severity="warning")

@@ -1,8 +1,30 @@
 from collections.abc import Iterator
 
-from envdoctor import Result, Settings, Stage, Summary, System, check, count
-from envdoctor.gpu import DriverState, VisibleGpus
-from envdoctor_checks.gpu._effects import without_gpus
+from envdoctor import (
+    Finding,
+    Fix,
+    Result,
+    Settings,
+    Stage,
+    Summary,
+    System,
+    check,
+    count,
+    error,
+    warning,
+)
+from envdoctor.fixes.gpu_selection import choose
+from envdoctor.fixes.nvidia_driver import on_the_host, reboot
+from envdoctor.gpu import Driver, DriverState, Failure, Gpu, VisibleGpus
+from envdoctor_checks.gpu._findings import ONE_IS_DOWN, subject_of, unusable, without_gpus
+
+_NO_POWER, _LOST, _RESET_REQUIRED, _UNKNOWN = 8, 15, 16, 999
+_CONDITIONS = {
+    _NO_POWER: "lacks external power",
+    _LOST: "is lost: it has fallen off the bus",
+    _RESET_REQUIRED: "is stuck until it is reset",
+    _UNKNOWN: "is lost (NVML's Unknown Error)",
+}
 
 
 @check("gpu.health", stage=Stage.GPU_HARDWARE, healthcheck=True)
@@ -27,7 +49,95 @@ def health(
         return
     gpus = [gpu for gpu in state.driver.gpus if not gpu.denied]
     if ailing := [gpu for gpu in gpus if gpu.failure or not gpu.health.flawless]:
-        from envdoctor_checks.gpu._health_faults import health_faults
-
-        yield from health_faults(ailing, state.driver, visible, system, settings)
+        yield from _faults(ailing, state.driver, visible, system, settings)
     yield Summary(f"no fault on {count(sum(not gpu.failure for gpu in gpus), 'GPU')}")
+
+
+def _faults(
+    ailing: list[Gpu], driver: Driver, visible: VisibleGpus, system: System, settings: Settings
+) -> Iterator[Finding]:
+    failure, total = ailing[0].failure, sum(not gpu.denied for gpu in driver.gpus)
+    alike = [gpu for gpu in ailing if failure and gpu.failure and gpu.failure.code == failure.code]
+    if failure and failure.code and len(alike) == total > 1 and visible.gpus:
+        finding = _lost(ailing[0], failure, f"Each of the {total} GPUs", system)
+        effects = (*map(unusable, ailing), ONE_IS_DOWN)
+        yield finding._replace(subject="all-lost", explains=effects)
+        return
+    choice = choose(driver, visible, settings)
+    for gpu in ailing:
+        yield from _faults_of(gpu, choice.avoiding(gpu, visible), visible, system)
+
+
+def _faults_of(
+    gpu: Gpu, others: list[Fix], visible: VisibleGpus, system: System
+) -> Iterator[Finding]:
+    seen = visible.includes(gpu)
+    name = gpu.label if seen else f"{gpu.label}, which the job will not see,"
+    found = []
+    if gpu.failure and gpu.failure.kind == "failing":
+        found.append(_lost(gpu, gpu.failure, name, system))
+    if gpu.health.damaged or gpu.health.awaits_reset:
+        found.append(_bad_memory(gpu, name, system))
+    for finding in found:
+        severity = finding.severity if seen else "warning"
+        fixes = (*others, *finding.fixes) if severity == "error" else (*finding.fixes, *others)
+        yield finding._replace(severity=severity, fixes=fixes)
+    if gpu.health.slowdown:
+        finding = _slowed(gpu, name, others)
+        yield finding if seen else finding._replace(severity="note")
+
+
+def _lost(gpu: Gpu, failure: Failure, name: str, system: System) -> Finding:
+    fixes = [reboot(system, "; if it happens again, have the card and its power supply checked")]
+    if failure.code == _RESET_REQUIRED:
+        fixes.insert(0, _reset(gpu, system))
+    elif failure.code == _UNKNOWN and system.in_container:
+        fixes.insert(0, Fix("Restart the container: a systemd reload on the host can cut it off"))
+    condition = _CONDITIONS.get(failure.code or 0, "cannot be reached")
+    return error(
+        f"{name} {condition}, so work on it will fail",
+        subject=f"{subject_of(gpu)}-lost",
+        evidence=[str(failure)],
+        fixes=fixes,
+        explains=[unusable(gpu), ONE_IS_DOWN],
+    )
+
+
+def _bad_memory(gpu: Gpu, name: str, system: System) -> Finding:
+    """One finding, since an uncorrected error is what sets off a remap or a retirement."""
+    health = gpu.health
+    errors = count(health.uncorrected_errors, "uncorrected ECC error")
+    signs = {
+        "a row remap has failed": health.remap_failed,
+        f"{errors} since the driver loaded": health.uncorrected_errors,
+        "a row remap is pending": health.remap_pending,
+        "a page retirement is pending": health.retirement_pending,
+    }
+    shown = "; ".join(sign for sign, present in signs.items() if present)
+    subject = f"{subject_of(gpu)}-memory"
+    if not health.damaged:
+        message = f"{name} needs a reset to set bad memory aside ({shown})"
+        return warning(message, subject=subject, fixes=[_reset(gpu, system)])
+    replace = Fix("Have the card replaced: a reset cannot repair it")
+    return error(
+        f"{name} has faulty memory ({shown}), which crashes jobs",
+        subject=subject,
+        fixes=[replace if health.remap_failed else _reset(gpu, system)],
+        stops_job=False,  # restarting the container would not reset the GPU
+    )
+
+
+def _slowed(gpu: Gpu, name: str, others: list[Fix]) -> Finding:
+    heat = f" at {gpu.health.temperature} C" if gpu.health.temperature else ""
+    return warning(
+        f"{name} is throttled ({gpu.health.slowdown}{heat}), so work on it will be slow",
+        subject=f"{subject_of(gpu)}-throttled",
+        fixes=[*others, Fix("Have its cooling and power supply checked")],
+    )
+
+
+def _reset(gpu: Gpu, system: System) -> Fix:
+    if system.kind != "linux":
+        return reboot(system)
+    command = ("nvidia-smi", "--gpu-reset", "-i", gpu.uuid or str(gpu.number))
+    return on_the_host(system, "Once it is idle, reset it", command)

@@ -1,8 +1,35 @@
 from collections.abc import Iterator
 
-from envdoctor import Recorded, Result, Settings, Stage, Summary, check, count, listed
-from envdoctor.gpu import DriverState, VisibleGpus
-from envdoctor_checks.gpu._effects import without_gpus
+from envdoctor import (
+    Finding,
+    Fix,
+    Recorded,
+    Result,
+    Settings,
+    Stage,
+    Summary,
+    check,
+    count,
+    error,
+    listed,
+    note,
+    shell,
+    warning,
+)
+from envdoctor.facts.gpu.ranks import local_ranks
+from envdoctor.facts.gpu.visible import gpus_meant, named_for_the_runtime, scheduler_of
+from envdoctor.fixes.gpu_selection import choose
+from envdoctor.gpu import VARIABLE, Driver, DriverState, Gpu, VisibleGpus
+from envdoctor_checks.gpu._findings import TOO_FEW, unusable, without_gpus
+
+_FLAWS = {
+    "negative": "ends the list",
+    "malformed": "is neither an index nor a UUID",
+    "absent": "names no GPU here",
+    "ambiguous": "starts more than one GPU's UUID",
+    "repeated": "is there twice",
+}
+_LONGEST_SHOWN = 200
 
 
 @check("gpu.visibility", stage=Stage.GPU_SELECTION, healthcheck=True)
@@ -26,10 +53,177 @@ def visibility(
     if not (state.driver and visible):
         yield from without_gpus(state, settings, "gpu.visibility")
         return
-    from envdoctor_checks.gpu._visibility_faults import visibility_faults
-
-    yield from visibility_faults(state.driver, visible, settings)
+    yield from _faults(state.driver, visible, settings)
     yield Recorded("gpu", {"visible GPUs": str(len(visible.gpus))})
     labels = listed([gpu.label for gpu in visible.gpus], most=8)
     seen = f"the job will see {len(visible.gpus)} of {count(len(state.driver.gpus), 'GPU')}"
     yield Summary(f"{seen}: {labels}" if labels else seen)
+
+
+def _faults(driver: Driver, visible: VisibleGpus, settings: Settings) -> Iterator[Finding]:
+    shortage = _too_few(driver, visible, settings) or _too_many_ranks(visible, settings)
+    if gpus_meant(visible, driver) is not None:
+        yield from _mistake_and(shortage, driver, visible, settings)
+    elif shortage:
+        yield shortage
+    elif visible.hidden_on_purpose:
+        message = f"{VARIABLE}={visible.value!r} hides every GPU, so the job will run on the CPU"
+        yield note(message, subject="hidden")
+    else:
+        yield from _mig(driver, visible, settings)
+        yield from _unsure_order(driver, visible, settings)
+        yield from _runtime_variable_ignored(driver, visible, settings)
+
+
+def _mistake_and(
+    shortage: Finding | None, driver: Driver, visible: VisibleGpus, settings: Settings
+) -> list[Finding]:
+    """One finding, if the mistake and the shortage have one cause."""
+    choice, ranks = choose(driver, visible, settings), local_ranks(visible, settings)
+    finding = _mistake(visible, driver, settings, choice.fixes())
+    if not shortage:
+        return [finding]
+    meant = gpus_meant(visible, driver) or driver.gpus
+    if list(meant) == list(visible.gpus):  # it names GPUs that the machine lacks
+        return [shortage]
+    if len(meant) < max(settings.gpus or 0, ranks.number if ranks else 0):
+        return [finding, shortage]
+    severity = "error" if shortage.severity == "error" else finding.severity
+    return [finding._replace(severity=severity, evidence=(*finding.evidence, shortage.message))]
+
+
+def _mistake(visible: VisibleGpus, driver: Driver, settings: Settings, fixes: list[Fix]) -> Finding:
+    value, scheduler = visible.value or "", scheduler_of(settings)
+    otherwise = Fix("If the GPUs here are yours, show them all", shell.unset_variable(VARIABLE))
+    if scheduler:
+        otherwise = Fix(f"Leave {VARIABLE} as {scheduler} sets it")
+    labels = listed([gpu.label for gpu in visible.gpus])
+    effect = f"only {labels}" if labels else "no GPU"
+    cause = "only commas separate its entries"
+    if visible.flaw:
+        cause = f"{(visible.stopped_at or '')[:_LONGEST_SHOWN]!r} {_FLAWS[visible.flaw]}"
+    return (warning if visible.gpus else error)(
+        f"With {VARIABLE}={value[:_LONGEST_SHOWN]!r} the job will see {effect}: {cause}",
+        subject=VARIABLE,
+        evidence=_numbering(driver, settings),
+        fixes=fixes or [otherwise],
+        explains=[TOO_FEW],
+    )
+
+
+def _numbering(driver: Driver, settings: Settings) -> list[str]:
+    number = sum(not gpu.denied for gpu in driver.gpus)
+    lines = [f"the driver lists {count(number, 'GPU')}, numbered from 0"]
+    outer = settings.variables.get("NVIDIA_VISIBLE_DEVICES", "")
+    if outer[:1].isdecimal():  # not `all`, UUIDs, or the `void` that CDI sets
+        lines.append(f"NVIDIA_VISIBLE_DEVICES={outer!r} has the host's numbers, not a container's")
+    return lines
+
+
+def _too_few(driver: Driver, visible: VisibleGpus, settings: Settings) -> Finding | None:
+    # The job that healthcheck watches is what takes an exclusive GPU.
+    closed = [g for g in visible.gpus if not g.works or (g.taken and not settings.healthcheck)]
+    usable = len(visible.gpus) - len(closed)
+    # healthcheck leaves out gpu.memory, which otherwise reports a prohibited GPU.
+    implied = 1 if settings.healthcheck and any(gpu.prohibited for gpu in closed) else 0
+    needed = settings.gpus or implied
+    if usable >= needed:
+        return None
+    evidence = [f"{gpu.label} {_why_closed(gpu)}" for gpu in closed]
+    why = f": {evidence.pop(0)}" if evidence else ""  # healthcheck shows only the message
+    if visible.value is not None:
+        evidence.append(f"{VARIABLE}={visible.value!r}, of {count(len(driver.gpus), 'GPU')} here")
+    if len(visible.given) > len(visible.gpus) > 0:
+        evidence.append(f"MIG is on, and {_mig_limit(visible)}")
+    return error(
+        f"The job needs {count(needed, 'GPU')} but can use {usable or 'none'}{why}",
+        subject="count",
+        evidence=evidence,
+        fixes=[_get_more(needed, driver, visible, settings)],
+        explains=[TOO_FEW],
+        symptom_of=map(unusable, closed) if len(visible.gpus) >= needed else (),
+    )
+
+
+def _why_closed(gpu: Gpu) -> str:
+    if gpu.failure:
+        return f"has failed: {gpu.failure}"
+    if gpu.instances == ():
+        return "is in MIG mode with no instance"
+    return "prohibits computing" if gpu.prohibited else "is in exclusive mode and taken"
+
+
+def _get_more(needed: int, driver: Driver, visible: VisibleGpus, settings: Settings) -> Fix:
+    if scheduler := scheduler_of(settings):
+        return Fix(f"Ask {scheduler} for {count(needed, 'GPU')}")
+    choice = choose(driver, visible, settings)
+    if sum(gpu.works and not gpu.taken for gpu in choice.gpus) >= needed:
+        return choice.fixes()[0]
+    return Fix(f"Run the job where it gets {count(needed, 'whole GPU')}, or ask for fewer")
+
+
+def _too_many_ranks(visible: VisibleGpus, settings: Settings) -> Finding | None:
+    ranks, have = local_ranks(visible, settings), len(visible.gpus)
+    if not ranks or not 0 < have < ranks.number:
+        return None
+    certain = ranks.strict and len(visible.given) < ranks.number
+    effect = 'will fail with "invalid device ordinal"' if certain else "will have to share or fail"
+    return (error if certain else warning)(
+        f"{ranks.source} means {ranks.number} local ranks, but the job will see "
+        f"{count(have, 'GPU')}: the other ranks {effect}",
+        subject="ranks",
+        evidence=[f"{VARIABLE}={visible.value!r}"] if visible.value else [],
+        fixes=[Fix(f"Start {count(have, 'rank')} here (torchrun: `--nproc-per-node {have}`)")],
+    )
+
+
+def _mig(driver: Driver, visible: VisibleGpus, settings: Settings) -> Iterator[Finding]:
+    if bare := [gpu.label for gpu in visible.gpus if gpu.instances == ()]:
+        create = Fix("Have an instance created (`nvidia-smi mig -cgi`), or MIG turned off")
+        yield (error if len(bare) == len(visible.gpus) else warning)(
+            f"MIG is on for {listed(bare)} but has no instance, so CUDA cannot use it",
+            subject="mig",
+            fixes=[*choose(driver, visible, settings).fixes(), create],
+        )
+    elif visible.given[1:] and any(gpu.instance is not None for gpu in visible.gpus):
+        first, seen, given = visible.gpus[0], len(visible.gpus), len(visible.given)
+        yield note(
+            f"MIG is on: the job will see {seen} of the {given} devices here, and start on "
+            f"{first.label} ({first.name})",
+            subject="mig",
+            evidence=[_mig_limit(visible)] if seen < given else [],
+            fixes=[Fix(f"To choose another, put its UUID from `nvidia-smi -L` in {VARIABLE}")],
+        )
+
+
+def _mig_limit(visible: VisibleGpus) -> str:
+    if visible.gpus[0].alone:
+        return "before driver 570, a process that sees a MIG instance sees no other device"
+    return "a process sees only one compute instance of each GPU instance"
+
+
+def _unsure_order(driver: Driver, visible: VisibleGpus, settings: Settings) -> Iterator[Finding]:
+    by_index = visible.value and not visible.value.lstrip().startswith(("GPU-", "MIG-"))
+    by_bus = settings.variables.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    models = {gpu.name for gpu in driver.gpus if not gpu.failure}
+    if by_index and not by_bus and len(models) > 1:
+        command = shell.set_variable("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+        yield note(
+            f"CUDA numbers different GPU models fastest first, so {VARIABLE}={visible.value!r} "
+            "may select other GPUs than nvidia-smi and this report show",
+            subject="order",
+            fixes=[Fix("Number them as nvidia-smi does", command)],
+        )
+
+
+def _runtime_variable_ignored(
+    driver: Driver, visible: VisibleGpus, settings: Settings
+) -> Iterator[Finding]:
+    if named_for_the_runtime(visible, driver, settings):
+        value = settings.variables["NVIDIA_VISIBLE_DEVICES"]
+        yield warning(
+            f"NVIDIA_VISIBLE_DEVICES={value!r} counts only while a container is created, so the "
+            f"job will see all {len(visible.gpus)} GPUs",
+            subject="NVIDIA_VISIBLE_DEVICES",
+            fixes=choose(driver, visible, settings).fixes(),
+        )

@@ -59,20 +59,34 @@ def driver_for(cuda: Version, system: str, *, in_full: bool = False) -> str:
     table = cuda_table()
     paired = table["drivers"].get("{}.{}".format(*cuda, 0))
     versions = paired if in_full else table["floors"].get(str(cuda[0]), paired)
-    return str(versions[system == "windows"]) if versions else ""
+    return _for_system(versions, system) if versions else ""
 
 
 def newest_cuda_of(driver: str, system: str) -> Version:
-    column, numbers = system == "windows", version_numbers(driver)
-    rows = cuda_table()["drivers"].items()
-    runs = (cuda for cuda, versions in rows if version_numbers(versions[column]) <= numbers)
+    rows, numbers = cuda_table()["drivers"].items(), version_numbers(driver)
+    runs = (cuda for cuda, pair in rows if version_numbers(_for_system(pair, system)) <= numbers)
     return max(map(version_numbers, runs), default=())
+
+
+def _for_system(drivers: list[str], system: str) -> str:
+    linux, windows = drivers
+    return windows if system == "windows" else linux
 
 
 def cudnn_limit(build_cudnn: Version, machine: Machine) -> list[str]:
     """The newest cuDNN 9, which pip would choose, no longer runs on Maxwell, Pascal and Volta."""
     limited = machine.has_old_gpus and build_cudnn[:1] == (9,)
     return [f"nvidia-cudnn-cu12=={_LAST_CUDNN_FOR_OLD_GPUS}"] if limited else []
+
+
+def capabilities_by_kernels(
+    archs: tuple[str, ...], cuda: Version, machine: Machine
+) -> dict[Kernels, list[Version]]:
+    """Returns the machine's compute capabilities, grouped by what a build has for them."""
+    groups: dict[Kernels, list[Version]] = {}
+    for capability in machine.capabilities:
+        groups.setdefault(kernels_for(capability, archs, cuda, machine), []).append(capability)
+    return groups
 
 
 def kernels_for(gpu: Version, archs: tuple[str, ...], cuda: Version, machine: Machine) -> Kernels:

@@ -4,69 +4,58 @@ The search is GetLibdeviceDir's, in tensorflow/compiler/xla/service/gpu/nvptx_he
 roots of tensorflow/tsl/platform/default/cuda_libdevice_path.cc.
 """
 
+import glob
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
-from envdoctor.base import shell
 from envdoctor.base.text import dotted
-from envdoctor.facts.cuda.workload import GpuWorkload, must_be_replaced
 from envdoctor.facts.frameworks.model import Build
-from envdoctor.fixes.cuda_libraries import joined
-from envdoctor.model.findings import Finding, Fix, warning
+from envdoctor.facts.python.site import Site
+from envdoctor.model.settings import Settings
 
+TOOLKIT, WHEEL_FOLDER = "/usr/local/cuda", "nvidia/cuda_nvcc"
+FILE = "libdevice.10.bc"
+INSIDE = f"nvvm/libdevice/{FILE}"
+FLAG = "--xla_gpu_cuda_data_dir"
+FLAG_PATTERN = rf"""{FLAG}=("[^"]*"|'[^']*'|\S*)"""
 # Keras's optimizers use XLA from 2.11. From 2.15, `tensorflow[and-cuda]` brings the file.
 _RELEASES, _FINDS_THE_WHEEL = ((2, 11), (2, 15)), (2, 14)
-_TOOLKIT = "/usr/local/cuda"
-_FILE = "libdevice.10.bc"
-_INSIDE = f"nvvm/libdevice/{_FILE}"
-_FLAG = "--xla_gpu_cuda_data_dir"
-_GIVEN = rf"""{_FLAG}=("[^"]*"|'[^']*'|\S*)"""
 
 
-def lacks_libdevice(build: Build, job: GpuWorkload, *, count_wheel: bool = True) -> bool:
-    """Only PyPI's builds are judged: others have another toolkit's path compiled in."""
-    flags = job.settings.variables.get("XLA_FLAGS", "").strip()
-    if (
-        (build.module, job.machine.system, build.cuda[:1]) != ("tensorflow", "linux", (11,))
-        or not _RELEASES[0] <= build.release < _RELEASES[1]
-        or build.distribution.installer not in ("pip", "uv")
-        or "+" in build.version
-        or (flags and not flags.startswith("-"))  # it names a file of flags
-    ):
-        return False
-    roots: list[str | Path] = [given.strip("'\"") for given in re.findall(_GIVEN, flags)]
-    roots += ("cuda_sdk_lib", f"{_TOOLKIT}-{dotted(build.cuda)}", _TOOLKIT, ".")
-    if count_wheel and build.release >= _FINDS_THE_WHEEL:
-        roots.append(_wheel_folder(build, job))
-    files = (Path(_FILE), *(Path(root, _INSIDE) for root in roots))
-    return not any(os.path.isfile(job.settings.working_folder / file) for file in files)
+class Libdevice(NamedTuple):
+    may_be_missed: bool = False
+    """It is in none of the places where every release looks."""
+    roots: frozenset[Path] = frozenset()
+    """The toolkits and wheels that have it."""
+
+    def is_missed_by(self, build: Build, *, count_wheel: bool = True) -> bool:
+        """Whether XLA will not find it. Builds not from PyPI have another path compiled in."""
+        searched = [Path(f"{TOOLKIT}-{dotted(build.cuda)}")]
+        if count_wheel and build.release >= _FINDS_THE_WHEEL:
+            searched.append(build.distribution.location / WHEEL_FOLDER)
+        return (
+            self.may_be_missed
+            and (build.module, build.cuda[:1]) == ("tensorflow", (11,))
+            and _RELEASES[0] <= build.release < _RELEASES[1]
+            and build.distribution.installer in ("pip", "uv")
+            and "+" not in build.version
+            and self.roots.isdisjoint(searched)
+        )
 
 
-def libdevice_missing(build: Build, job: GpuWorkload) -> Finding:
-    return warning(
-        f"{build.name} will not find {_FILE}, so what XLA compiles for the GPU will fail, "
-        "Keras's optimizers included",
-        subject=f"{build.module}-libdevice",
-        evidence=[f"{_INSIDE} is not in {_TOOLKIT}, nor where XLA_FLAGS points"],
-        fixes=[supply_libdevice(build, job)],
-        symptom_of=[must_be_replaced(build)],
+def find_libdevice(settings: Settings, site: Site) -> Libdevice:
+    flags = settings.variables.get("XLA_FLAGS", "").strip()
+    if flags and not flags.startswith("-"):  # it names a file of flags
+        return Libdevice()
+    given = (value.strip("'\"") for value in re.findall(FLAG_PATTERN, flags))
+    files = [Path(FILE), *(Path(root, INSIDE) for root in (*given, "cuda_sdk_lib", TOOLKIT, "."))]
+    roots = [
+        *map(Path, glob.glob(f"{TOOLKIT}-*")),
+        *(path / WHEEL_FOLDER for path in site.listings),
+    ]
+    return Libdevice(
+        may_be_missed=not any(os.path.isfile(settings.working_folder / file) for file in files),
+        roots=frozenset(root for root in roots if os.path.isfile(root / INSIDE)),
     )
-
-
-def supply_libdevice(build: Build, job: GpuWorkload, *, count_wheel: bool = True) -> Fix:
-    """The wheel also has ptxas, which XLA looks for in the same folder."""
-    if job.installer.externally_managed:
-        return Fix(f"Install CUDA {dotted(build.cuda)}'s toolkit in {_TOOLKIT}")
-    folder = _wheel_folder(build, job)
-    others = re.sub(_GIVEN, "", job.settings.variables.get("XLA_FLAGS", "")).strip()
-    quoted = f'"{folder}"' if re.search(r"\s", str(folder)) else folder
-    pointing = Fix("", shell.set_variable("XLA_FLAGS", f"{others} {_FLAG}={quoted}".strip()))
-    if count_wheel and os.path.isfile(folder / _INSIDE):
-        return pointing._replace(description="Point XLA at the copy that is already here")
-    installing = job.installer.install("", "nvidia-cuda-nvcc-cu11")
-    return joined("Install NVIDIA's wheel with it, and point XLA there", installing, pointing)
-
-
-def _wheel_folder(build: Build, job: GpuWorkload) -> Path:
-    return Path(job.site_packages or build.distribution.location, "nvidia", "cuda_nvcc")

@@ -28,9 +28,9 @@ def stem_of(soname: str) -> str:
 
 
 def wheel_name(stem: str, cuda: Version) -> str:
-    base = WHEELS[stem]
-    suffixed = cuda[0] < 13 or base in ALWAYS_SUFFIXED
-    return f"nvidia-{base}-cu{cuda[0]}" if suffixed else f"nvidia-{base}"
+    """Returns the wheel's name. For a stem outside WHEELS it is a guess, never to be installed."""
+    base, major = WHEELS.get(stem, stem), cuda[0] if cuda else 0
+    return f"nvidia-{base}-cu{major}" if major < 13 or base in ALWAYS_SUFFIXED else f"nvidia-{base}"
 
 
 def file_names(stem: str, cuda: Version, cudnn: Version, system: str) -> list[str]:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from envdoctor.base.process import Children, child_script
-from envdoctor.base.record import ListedFile, parse_rows
+from envdoctor.base.record import ListedFile
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.cuda.libraries import LibraryCopy
 from envdoctor.facts.cuda.library_names import WHEELS
@@ -31,10 +31,10 @@ class Identifier:
             wheel for wheel in self._wheels if name in (wheel.name, wheel.name.rpartition("-cu")[0])
         ]
 
-    def listing(self, wheel: Distribution) -> str:
+    def files_of(self, wheel: Distribution) -> FileList:
         if wheel.record not in self._lists:
             self._lists[wheel.record] = FileList(wheel)
-        return self._lists[wheel.record].text
+        return self._lists[wheel.record]
 
     def identify(self, stem: str, path: str, why: str, *, may_load: bool = False) -> LibraryCopy:
         rows = [
@@ -51,18 +51,13 @@ class Identifier:
         altered = not intact and any(row.size is not None for _, row in rows)
         return LibraryCopy(path, why, version, wheel, claimants, altered=altered)
 
-    def lists_libraries(self, wheel: Distribution) -> bool:
-        return ".so" in self.listing(wheel) or ".dll" in self.listing(wheel)
-
     def _row_in(self, wheel: Distribution, path: str) -> ListedFile | None:
         if path.endswith(".so") and os.path.islink(path):  # a link that the user added
             path = os.path.join(os.path.dirname(path), os.readlink(path))
         relative = path.removeprefix(f"{wheel.location}{os.sep}").replace(os.sep, "/")
-        text = "\n" + self.listing(wheel)
-        if (start := text.find(f"\n{relative},")) >= 0:
-            return parse_rows([text[start + 1 :].partition("\n")[0]])[0]
-        unlisted = relative.startswith("nvidia/") and not self.lists_libraries(wheel)
-        return ListedFile(relative, "", None) if unlisted else None
+        files = self.files_of(wheel)
+        unlisted = relative.startswith("nvidia/") and not files.binaries
+        return ListedFile(relative, "", None) if unlisted else files.row(relative)
 
     def _came_with_the_build(self, path: str) -> bool:
         """On Windows, people copy another cuDNN over the one in torch/lib."""

@@ -4,7 +4,9 @@ import glob
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from envdoctor.base.errors import NotApplicable
 from envdoctor.base.process import Children
 from envdoctor.base.text import dotted, version_numbers
 from envdoctor.facts.cuda.libraries import (
@@ -16,12 +18,14 @@ from envdoctor.facts.cuda.libraries import (
 )
 from envdoctor.facts.cuda.library_names import file_name, file_names, stem_of, wheel_name
 from envdoctor.facts.cuda.library_versions import Identifier, search_file
-from envdoctor.facts.cuda.workload import GpuWorkload
+from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, GpuWorkload
 from envdoctor.facts.frameworks.model import Build
 from envdoctor.facts.native.elf import Elf, NotElf
+from envdoctor.facts.native.library_folders import likely_folders, system_folders
 from envdoctor.facts.native.loader import Loader
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.python.site import Site
+from envdoctor.model.declarations import probe
 
 _Chain = tuple[Elf, ...]
 # The parts that a convolution and a recurrent layer open, forward and backward.
@@ -31,6 +35,25 @@ _CUDNN_PARTS = {
 }
 # Up to 9.10.2 a part on LD_LIBRARY_PATH beats the one beside libcudnn. In 9.24 it does not.
 _LAST_THAT_MIXES = (9, 10)
+
+
+class FrameworkLibraries(NamedTuple):
+    by_module: dict[str, CudaLibraries]
+
+
+@probe
+def find_libraries(
+    job: GpuWorkload,
+    loader: Loader | None,
+    interpreter: Interpreter,
+    site: Site,
+    children: Children,
+) -> FrameworkLibraries:
+    builds = job.frameworks.cuda_builds
+    if not builds or not (loader or job.machine.system == "windows"):
+        raise NotApplicable("the loader's search is not known here" if builds else NO_CUDA_BUILD)
+    searches = (Search(build, job, loader, interpreter, site, children).run() for build in builds)
+    return FrameworkLibraries({found.build.module: found for found in searches})
 
 
 class Search:
@@ -59,8 +82,8 @@ class Search:
             self._accept_the_runtime()
         self._compare_jit_link()
         cudnn = self._libraries.pop("cudnn", None)
-        parts = tuple(self._parts(cudnn.copies[0])) if cudnn and cudnn.copies else ()
-        return CudaLibraries(self._build, tuple(self._libraries.values()), cudnn, parts)
+        found = CudaLibraries(self._build, tuple(self._libraries.values()), cudnn)
+        return self._with_parts(found, cudnn.copies[0]) if cudnn and cudnn.copies else found
 
     def _elf(self, path: str | Path) -> Elf | None:
         return self._loader.read(path) if self._loader else None
@@ -73,9 +96,11 @@ class Search:
 
     def _add(self, library: NeededLibrary, chain: _Chain) -> None:
         if not library.copies:
-            elsewhere = self._elsewhere(library)
-            instead = "" if elsewhere else self._other_version(library.stem)
-            library = library._replace(elsewhere=elsewhere, instead=instead)
+            if copy := self._elsewhere(library):
+                is_named_so = os.path.exists(os.path.join(copy.folder, library.name))
+                library = library._replace(elsewhere=copy, needs_link=not is_named_so)
+            else:
+                library = library._replace(instead=next(self._every_version(library.stem), ""))
         self._libraries[library.stem] = library
         if library.copies and (elf := self._elf(library.copies[0].path)):
             self._follow((elf, *chain), linked=library.linked)
@@ -138,15 +163,14 @@ class Search:
             (prefix, prefix / "Library/bin", system), name, "beside Python or Windows"
         )
         yield from _within(self._on_path(), name, "through PATH")
-        if self._build.module in ("torch", "cupy", "paddle") and variables.get("CUDA_PATH"):
-            folders = (Path(variables["CUDA_PATH"], subfolder) for subfolder in ("bin", "bin/x64"))
-            yield from _within(tuple(folders), name, "through CUDA_PATH")
+        if self._build.module in ("torch", "cupy", "paddle"):
+            yield from _within(self._in_cuda_path(), name, "through CUDA_PATH")
 
     def _in_metadata(self, stem: str, name: str) -> tuple[LibraryCopy, ...]:
         """A wheel that lists no library at all is taken at its word."""
         for wheel in self._identifier.wheels_of(stem):
-            right_cuda = wheel.name == wheel_name(stem, self._build.cuda or (0,))
-            if right_cuda and not self._identifier.lists_libraries(wheel):
+            right_cuda = wheel.name == wheel_name(stem, self._build.cuda)
+            if right_cuda and not self._identifier.files_of(wheel).binaries:
                 return (
                     LibraryCopy(str(wheel.record / name), "by its metadata", wheel.release, wheel),
                 )
@@ -163,24 +187,21 @@ class Search:
                     return found
         return None
 
-    def _other_version(self, stem: str) -> str:
+    def _every_version(self, stem: str) -> Iterator[str]:
         pattern = f"{stem}64_*.dll" if self._system == "windows" else f"lib{stem}.so.*"
-        folders = (glob.escape(str(folder)) for folder in self._likely_folders())
-        return next((p for f in folders for p in sorted(glob.glob(os.path.join(f, pattern)))), "")
+        for folder in self._likely_folders():
+            yield from sorted(glob.glob(os.path.join(glob.escape(str(folder)), pattern)))
 
     def _likely_folders(self) -> tuple[Path, ...]:
-        variables = self._interpreter.variables
-        homes = [variables[v] for v in variables if v.startswith(("CUDA_HOME", "CUDA_PATH"))]
-        homes += [variables.get("CONDA_PREFIX", ""), str(self._site.prefix)]
-        patterns = [f"{glob.escape(str(entry))}/nvidia/*" for entry in self._site.listings]
-        patterns += ["/usr/local/cuda*", "/opt/cuda*", "/usr/local/cudnn*"]
-        homes += [home for pattern in patterns for home in sorted(glob.glob(pattern))]
-        inside = ("bin", "Library/bin") if self._system == "windows" else ("lib", "lib64")
-        folders = [Path(home, subfolder) for home in homes if home for subfolder in inside]
+        wheels = (home for entry in self._site.listings for home in sorted(entry.glob("nvidia/*")))
+        folders = likely_folders((self._site.prefix, *wheels), self._interpreter.variables)
         if not self._loader:
-            return (*self._on_path(), *folders)
-        searched = map(Path, self._loader.library_path)
-        return (*searched, *folders, *Path("/usr/lib").glob("*-linux-gnu"))
+            return (*self._on_path(), *self._in_cuda_path(), *folders)
+        return (*map(Path, self._loader.library_path), *folders, *map(Path, system_folders()))
+
+    def _in_cuda_path(self) -> tuple[Path, ...]:
+        home = self._interpreter.variables.get("CUDA_PATH")
+        return (Path(home, "bin"), Path(home, "bin/x64")) if home else ()
 
     def _on_path(self) -> tuple[Path, ...]:
         entries = self._interpreter.variables.get("PATH", "").split(";")
@@ -202,13 +223,22 @@ class Search:
             lacks = f"the functions of CUDA {dotted(cuda)}" if older else ""
         self._libraries["nvJitLink"] = link._replace(lacks=lacks)
 
+    def _with_parts(self, found: CudaLibraries, front: LibraryCopy) -> CudaLibraries:
+        parts = tuple(self._parts(front))
+        foreign = tuple(copy for part in parts for copy in part.copies if not _belongs(copy, front))
+        hides = any(
+            copy.folder != front.folder and Path(front.folder, Path(copy.path).name).exists()
+            for copy in foreign[:1]
+        )
+        return found._replace(cudnn_parts=parts, foreign_parts=foreign, hides_own_part=hides)
+
     def _parts(self, front: LibraryCopy) -> Iterator[NeededLibrary]:
         major = front.version[0] if front.version else 0
         parts = _CUDNN_PARTS.get(major, ())
         names = [file_name(f"cudnn_{part}", str(major), self._system) for part in parts]
         if front.claimants:
-            listing = "".join(map(self._identifier.listing, front.claimants))
-            names = [name for name in names if name in listing]
+            lists = list(map(self._identifier.files_of, front.claimants))
+            names = [name for name in names if any(files.ending_in(name) for files in lists)]
         elif not any(os.path.lexists(f"{front.folder}/{name}") for name in names):
             names = names if search_file(front.path, rb"cudnn_(graph|ops_infer)") else []
         elf = self._elf(front.path)
@@ -220,6 +250,12 @@ class Search:
             )
             copies = (self._identifier.identify("cudnn", *place) for place in [*asked, *beside][:1])
             yield NeededLibrary("cudnn", name, tuple(copies))
+
+
+def _belongs(part: LibraryCopy, front: LibraryCopy) -> bool:
+    if part.version[1:] and front.version[1:]:
+        return part.version[:3] == front.version[:3]
+    return os.path.samefile(part.folder, front.folder) and not (front.wheel and part.altered)
 
 
 def _is_for_cuda_13(path: str, build: Build) -> bool:

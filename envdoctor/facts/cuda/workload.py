@@ -1,11 +1,11 @@
 """The job's frameworks beside its driver and GPUs, and how much a fault in each one matters."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor.facts.cuda.compatibility import Machine, newest_cuda_of
+from envdoctor.facts.cuda.libdevice import Libdevice, find_libdevice
 from envdoctor.facts.frameworks.installed import Frameworks
 from envdoctor.facts.frameworks.model import Build
 from envdoctor.facts.gpu.model import Driver
@@ -15,9 +15,7 @@ from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.python.site import Site
 from envdoctor.facts.source.model import Source
-from envdoctor.fixes.installer import Installer
 from envdoctor.model.declarations import probe
-from envdoctor.model.findings import Finding, Fix, error
 from envdoctor.model.settings import Settings
 
 NO_CUDA_BUILD = "no framework with a CUDA build is installed"
@@ -30,55 +28,19 @@ class GpuWorkload(NamedTuple):
     imported: frozenset[str]
     """The frameworks that the project's own files import."""
     wants_gpu: bool
-    installer: Installer
     packages: Packages
     settings: Settings
     site_packages: Path | None = None
-    """Where the installer puts a new package."""
+    """The environment's own."""
+    writable_site: Path | None = None
+    """Where an installer that runs as this user puts a new package."""
+    libdevice: Libdevice = Libdevice()
 
     def leaves_unused(self, build: Build) -> bool:
         return bool(self.imported) and build.module not in self.imported
 
     def needs_gpu_for(self, build: Build) -> bool:
         return self.wants_gpu and not build.told_to_use_cpu and not self.leaves_unused(build)
-
-    def fault(
-        self,
-        build: Build,
-        message: str,
-        *,
-        subject: str = "",
-        evidence: Iterable[str] = (),
-        fixes: Iterable[Fix] = (),
-        explains: Iterable[str] = (),
-        symptom_of: Iterable[str] = (),
-    ) -> Finding:
-        """An error, unless this run can do without the framework's GPU."""
-        finding = error(
-            message,
-            subject=f"{build.module}-{subject}" if subject else build.module,
-            evidence=evidence,
-            fixes=fixes,
-            explains=(no_gpu_for(build), *explains),
-            symptom_of=symptom_of,
-        )
-        return finding if self.needs_gpu_for(build) else finding._replace(severity="warning")
-
-    def replacements(self, build: Build, *, driver: str = "") -> list[Fix]:
-        """A build that suits the machine, and then the driver that would suit this one."""
-        from envdoctor.fixes.framework_replacement import replacements
-
-        return replacements(build, self, driver)
-
-
-def no_gpu_for(build: Build) -> str:
-    """The effect of any fault that keeps the framework from computing on the GPU."""
-    return f"gpu:{build.module}"
-
-
-def must_be_replaced(build: Build) -> str:
-    """The effect of a fault whose cure is another build, so that this one's others are moot."""
-    return f"build:{build.module}"
 
 
 @probe
@@ -89,7 +51,6 @@ def describe_workload(
     interpreter: Interpreter,
     source: Source | None,
     system: System,
-    installer: Installer,
     packages: Packages,
     settings: Settings,
     site: Site,
@@ -104,10 +65,16 @@ def describe_workload(
     )
     modules = (build.module for build in frameworks.builds)
     imported = frozenset(module for module in modules if source and source.mentions(module))
-    wants_gpu = bool(settings.gpus) or not visible.hidden_on_purpose
     own = next((folder for folder in site.folders if folder.is_relative_to(site.prefix)), None)
-    goes_there = own and (installer.needs_sudo or os.access(own, os.W_OK))
-    target = own if goes_there else interpreter.user_site
+    has_xla = frameworks.get("tensorflow") and system.kind == "linux"
     return GpuWorkload(
-        machine, frameworks, imported, wants_gpu, installer, packages, settings, target
+        machine,
+        frameworks,
+        imported,
+        wants_gpu=bool(settings.gpus) or not visible.hidden_on_purpose,
+        packages=packages,
+        settings=settings,
+        site_packages=own,
+        writable_site=own if own and os.access(own, os.W_OK) else interpreter.user_site,
+        libdevice=find_libdevice(settings, site) if has_xla else Libdevice(),
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envdoctor.base.files import load_table, names_in, text_or_empty
 from envdoctor.base.process import Children
+from envdoctor.base.specs import parse_spec, project_of
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks.model import Context, Version
 from envdoctor.model.distribution import Distribution
@@ -51,20 +52,18 @@ def cuda_in_tag(text: str) -> Version:
 
 
 def nvidia_requirements(distribution: Distribution, system: str) -> tuple[str, ...]:
-    """Without their markers, which only ever name an extra or Linux."""
-    found = []
-    for requirement in distribution.requires:
-        wanted, _, marker = requirement.partition(";")
-        elsewhere = system != "linux" and "linux" in marker.lower()
-        if wanted.lower().startswith(("nvidia", "cuda-toolkit")) and not elsewhere:
-            found.append(wanted.replace(" ", "").replace("(", "").replace(")", ""))
-    return tuple(dict.fromkeys(found))
+    """Returns them without their markers, which only ever name an extra or Linux."""
+    starts = ("nvidia", "cuda-toolkit")
+    lines = (line for line in distribution.requires if project_of(line).startswith(starts))
+    specs = filter(None, map(parse_spec, lines))
+    here = (spec for spec in specs if system == "linux" or "linux" not in spec.marker.lower())
+    return tuple(dict.fromkeys(map(str, here)))
 
 
 def lowest_required(requirements: Iterable[str], project_start: str) -> Version:
     """The pin or floor of the first requirement whose name starts so."""
     for requirement in requirements:
-        if requirement.replace("_", "-").startswith(project_start):
+        if project_of(requirement).startswith(project_start):
             floor = re.search(r"[=>~]=([\d.]+)", requirement)
             return version_numbers(floor[1]) if floor else ()
     return ()

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from envdoctor.base.units import GIB
 
+STUB_CODE = 34  # what the toolkit's stub of libcuda returns, from cuda.h
 _PROHIBITED, _EXCLUSIVE = 2, 3
 _NO_PERMISSION = 4
 # nvml.h's clock event reasons. The others (idle, application clocks, power cap) are harmless.

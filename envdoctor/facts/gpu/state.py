@@ -1,20 +1,22 @@
 """Asks the driver, in a child process that it may hang or crash."""
 
 import os
-import platform
 import sys
 from collections.abc import Mapping
 from importlib.machinery import PathFinder
 
 from envdoctor.base.errors import CannotTell, NotApplicable
 from envdoctor.base.files import Unreadable, read_bytes
+from envdoctor.base.path_lists import entries_of
 from envdoctor.base.process import Children, ChildResult, child_script
 from envdoctor.facts.gpu.model import Driver, DriverState
+from envdoctor.facts.gpu.transcript import state_from
+from envdoctor.facts.native.library_folders import system_folders
 from envdoctor.model.declarations import probe
 from envdoctor.model.settings import Settings
 
 NO_DRIVER = "no NVIDIA driver is installed"
-_NVML = "libnvidia-ml.so.1"
+NVML = "libnvidia-ml.so.1"
 # Desktop and server, WSL2, then Jetson's old and new.
 _DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvhost-gpu", "/dev/nvgpu")
 
@@ -49,9 +51,6 @@ def ask_driver(children: Children, *, may_cache: bool = False) -> DriverState:
         if answers.get("libcuda", {}).get("code") == 0 and has_device_files():
             return DriverState("unknown", "CUDA's library is here, but not NVML, which lists GPUs")
         return DriverState("absent", NO_DRIVER)
-
-    from envdoctor.facts.gpu.transcript import state_from
-
     return state_from(result, run)
 
 
@@ -64,12 +63,15 @@ def _any_sign_of_a_driver(variables: Mapping[str, str]) -> bool:
     search = variables.get("LD_LIBRARY_PATH", "")
     if has_device_files() or variables.get("LD_PRELOAD") or "$" in search:
         return True
-    defaults = ("/usr/lib", "/usr/lib64", f"/usr/lib/{platform.machine()}-linux-gnu")
-    folders = (*search.replace(";", ":").split(":"), *defaults, f"{sys.base_prefix}/lib")
-    if any(os.path.lexists(os.path.join(folder, _NVML)) for folder in folders):
+    folders = (
+        *entries_of("LD_LIBRARY_PATH", variables),
+        *system_folders(),
+        f"{sys.base_prefix}/lib",
+    )
+    if any(os.path.lexists(os.path.join(folder, NVML)) for folder in folders):
         return True
     try:
-        return _NVML.encode() in read_bytes("/etc/ld.so.cache")
+        return NVML.encode() in read_bytes("/etc/ld.so.cache")
     except Unreadable:
         return True
 
@@ -83,7 +85,7 @@ def _is_missing(complaint: str) -> bool:
     """Whether the loader found no NVML, as opposed to a damaged one."""
     if sys.platform == "win32":
         return "WinError 193" not in complaint  # not a valid program
-    return "No such file" in complaint and f"{_NVML}: " in complaint
+    return "No such file" in complaint and f"{NVML}: " in complaint
 
 
 def _pynvml_folder() -> str:

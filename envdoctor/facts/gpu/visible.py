@@ -11,6 +11,7 @@ from envdoctor.model.declarations import probe
 from envdoctor.model.settings import Settings
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"
+_SCHEDULERS = {"SLURM_JOB_ID": "Slurm", "PBS_JOBID": "PBS", "LSB_JOBID": "LSF"}
 Flaw = Literal["negative", "malformed", "absent", "ambiguous", "repeated"]
 
 
@@ -80,6 +81,39 @@ def visible_among(machine: tuple[Gpu, ...], variables: Mapping[str, str]) -> Vis
     one_order = by_bus or len({gpu.name for gpu in machine}) == 1
     agree = one_order and not any(gpu.failure or gpu.instances is not None for gpu in machine)
     return VisibleGpus(seen, value, given, stopped_at, flaw, agree)
+
+
+def scheduler_of(settings: Settings) -> str | None:
+    return next((name for mark, name in _SCHEDULERS.items() if mark in settings.variables), None)
+
+
+def gpus_meant(visible: VisibleGpus, driver: Driver) -> list[Gpu] | None:
+    """Those that a mistaken value mentions and that exist. None if it has no mistake."""
+    if not visible.value or visible.hidden_on_purpose:
+        return None
+    meant = _mentioned(visible.value, driver)
+    sound = visible.flaw in (None, "negative") and len(meant) <= len(visible.given)
+    return None if sound else meant
+
+
+def named_for_the_runtime(visible: VisibleGpus, driver: Driver, settings: Settings) -> list[Gpu]:
+    """Those in a NVIDIA_VISIBLE_DEVICES that was set in place of CUDA's own variable."""
+    value = settings.variables.get("NVIDIA_VISIBLE_DEVICES")
+    if visible.value is not None or not value:
+        return []
+    named = visible_among(driver.gpus, {VARIABLE: value})
+    return list(named.gpus) if not named.flaw and len(named.gpus) < len(visible.gpus) else []
+
+
+def _mentioned(value: str, driver: Driver) -> list[Gpu]:
+    """Every GPU that the value mentions, through brackets, quotes, ranges and other separators."""
+    entries: list[str] = []
+    pattern = r"(?i)((?:GPU|MIG)-[\w/-]+)|(?<![\w-])(\d{1,4})(?:-(\d{1,2}))?(?!\w)"
+    for uuid, first, last in re.findall(pattern, value):
+        numbers = range(int(first), int(last or first) + 1) if first else ()
+        entries += [uuid[:4].upper() + uuid[4:].lower()] if uuid else map(str, numbers)
+    found = (visible_among(driver.gpus, {VARIABLE: entry}) for entry in dict.fromkeys(entries))
+    return list(dict.fromkeys(gpu for visible in found for gpu in visible.given))
 
 
 def _enumerated(given: tuple[Gpu, ...]) -> tuple[Gpu, ...]:

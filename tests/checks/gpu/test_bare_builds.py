@@ -7,6 +7,7 @@ from unittest.mock import MagicMock
 import pytest
 
 from envdoctor.facts.cuda.workload import describe_workload
+from envdoctor.fixes.cuda_libraries import site_folder
 from tests.checks.gpu.verdict import DRIVER_470, VERDICT, verdict
 from tests.support.driver import simulate_driver
 from tests.support.frameworks import (
@@ -83,5 +84,6 @@ def test_wheels_are_pointed_at_where_the_installer_puts_them(tmp_path, needs_sud
     facts = {name: MagicMock() for name in inspect.signature(describe_workload).parameters}
     facts["site"].configure_mock(prefix=tmp_path / "env", folders=[tmp_path / "env/site"])
     facts["interpreter"].user_site = tmp_path / "home/site"
-    facts["installer"].needs_sudo = needs_sudo
-    assert describe_workload(**facts).site_packages == tmp_path / folder
+    facts["frameworks"].get.return_value = None
+    installer = MagicMock(needs_sudo=needs_sudo)
+    assert site_folder(None, describe_workload(**facts), installer) == tmp_path / folder

@@ -36,7 +36,8 @@ def test_a_cpu_torch_is_replaced_by_either_command(shell):
     simulate_driver(shell)
     finding = verdict(shell).only_fault(CHECK)
     assert finding.severity == "error"
-    assert "torch==2.14.1+cu130 torchvision==0.29.1+cu130 --index-url" in finding.command
+    assert "--index-url https://download.pytorch.org/whl/cu130 " in finding.command
+    assert finding.command.endswith(" torch==2.14.1+cu130 torchvision==0.29.1+cu130")
 
     from_pypi = torch_wheel("2.14.1", "13.0", "9.24.0", TURING_TO_BLACKWELL)
     publish(shell, from_pypi, runtime_wheel("13.0"), cudnn_wheel("9.24.0", 13))

@@ -129,8 +129,8 @@ def test_jax_applies_its_own_rules_unless_it_is_kept_on_the_cpu(shell):
     install_wheel(shell, venv, "jax-cuda12-pjrt", "0.10.2")
     shell.env["JAX_PLATFORMS"] = "cpu"
     cuda, cudnn = verdict(shell).faults
-    assert cuda.command.endswith("'nvidia-cuda-runtime-cu12>=12.1,<13'")
-    assert cudnn.command.endswith("'nvidia-cudnn-cu12>=9.10.1,<10'")
+    assert "'nvidia-cuda-runtime-cu12>=12.1,<13'" in cuda.command
+    assert "'nvidia-cudnn-cu12>=9.10.1,<10'" in cudnn.command and "jax==0.10.2" in cudnn.command
     assert cuda.severity == cudnn.severity == "warning"
 
 

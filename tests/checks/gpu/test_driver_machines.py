@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from envdoctor import Settings, System
+from envdoctor.facts.gpu.hardware import Card, Hardware
 from envdoctor.gpu import DriverState, Failure
-from envdoctor_checks.gpu.driver.hardware import Card, Hardware
 from envdoctor_checks.gpu.driver.no_gpu import without_gpu
 from envdoctor_checks.gpu.driver.nvml_errors import broken_driver
 from tests.support.driver import (

@@ -5,20 +5,18 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envdoctor import Distribution, Finding, Packages, version_numbers
+from envdoctor import Distribution, Finding, Installer, Packages, version_numbers
 from envdoctor.facts.cuda.compatibility import Machine, cuda_table
-from envdoctor.facts.cuda.libraries import (
-    CudaLibraries,
-    FrameworkLibraries,
-    LibraryCopy,
-    NeededLibrary,
-)
+from envdoctor.facts.cuda.libraries import CudaLibraries, LibraryCopy, NeededLibrary
+from envdoctor.facts.cuda.search import FrameworkLibraries
 from envdoctor.facts.cuda.workload import GpuWorkload
+from envdoctor.facts.gpu.hardware import Hardware
 from envdoctor.fixes.framework_builds import offers_for
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import Driver, Gpu
 from envdoctor_checks.gpu import arch, cuda
 
+PIP = Installer(Path("python"), Path(), "pip", True, None, None, False)
 CAPABILITIES = [divmod(n, 10) for n in (35, 37, 52, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121)]
 RELEASES = {
     "torch": ["1.4.0", "1.13.1", "2.1.0+cpu", "2.5.1", "2.9.0", "2.14.1", "2.16.0.dev1", "3.0.0"],
@@ -52,15 +50,13 @@ def findings_after_installing(offer, module, machine):
     pinned = [each.partition("==")[2] for each in offer.requirements if "nvidia-cudnn" in each]
     loaded = LibraryCopy("libcudnn", "", version_numbers(pinned[0]) if pinned else offer.cudnn)
     stacks = FrameworkLibraries(
-        (CudaLibraries(build, (), NeededLibrary("cudnn", "libcudnn", (loaded,)), ()),)
+        {module: CudaLibraries(build, (), NeededLibrary("cudnn", "libcudnn", (loaded,)))}
     )
-    job = GpuWorkload(
-        machine, Frameworks((build,), {}), frozenset(), True, None, Packages(()), None
-    )
+    job = GpuWorkload(machine, Frameworks((build,), {}), frozenset(), True, Packages(()), None)
     driver = Driver(machine.driver, machine.cuda, machine.gpus)
     results = [
-        *cuda.cuda_runs.function(driver, None, job, stacks),
-        *arch.has_kernels.function(job, stacks),
+        *cuda.cuda_runs.function(driver, Hardware(), PIP, job, stacks),
+        *arch.has_kernels.function(job, PIP, stacks),
     ]
     return [each for each in results if isinstance(each, Finding) and each.severity != "note"]
 

@@ -6,6 +6,7 @@ from envdoctor import (
     Finding,
     Fix,
     Glance,
+    Install,
     Installer,
     NotApplicable,
     Recorded,
@@ -14,40 +15,43 @@ from envdoctor import (
     Summary,
     check,
     dotted,
+    error,
     listed,
     load_table,
-    probe,
-    text_or_empty,
     version_numbers,
     warning,
+    wish,
 )
-from envdoctor.facts.cuda.libraries import CudaLibraries, FrameworkLibraries, NeededLibrary, suits
+from envdoctor import CondaInstall as CondaInstall
+from envdoctor import Uninstall as Uninstall
+from envdoctor import probe as probe
+from envdoctor import text_or_empty as text_or_empty
+from envdoctor.base.specs import project_of as project_of
+from envdoctor.facts.cuda import libdevice as libdevice
+from envdoctor.facts.cuda.libraries import CudaLibraries, NeededLibrary, suits
+from envdoctor.facts.cuda.search import FrameworkLibraries
 from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, GpuWorkload
+from envdoctor.fixes import cuda_libraries
+from envdoctor.fixes.framework_builds import usual_archs as usual_archs
+from envdoctor.fixes.framework_replacement import replacements as replacements
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import DriverState
+from envdoctor_checks.gpu._findings import about_build as about_build
+from envdoctor_checks.gpu._findings import must_be_replaced as must_be_replaced
+from envdoctor_checks.gpu._findings import no_gpu_for as no_gpu_for
+from envdoctor_checks.gpu._library_findings import (
+    about_libraries,
+    missing_libraries,
+    overwritten,
+    wrong_copy,
+)
 
 _KNOWN_BAD = Path(__file__).with_name("known_bad.toml")
 
 
-class BadReleases(list[tuple[Build, dict[str, str]]]):
-    """The installed frameworks that the table lists, each with its row."""
-
-
-@probe
-def look_up_releases(frameworks: Frameworks) -> BadReleases:
-    text = text_or_empty(_KNOWN_BAD)  # parsed only if it names an installed framework
-    return BadReleases(
-        (build, row)
-        for build in frameworks.builds
-        if f"[[{build.module}]]" in text
-        for row in load_table(_KNOWN_BAD)[build.module]
-        if version_numbers(row.get("from", "0")) <= build.release < version_numbers(row["fixed"])
-    )
-
-
 @check("gpu.cudnn", stage=Stage.CUDNN, healthcheck=True)
 def cudnn_suits(
-    bad: BadReleases,
+    frameworks: Frameworks,
     installer: Installer,
     state: DriverState,
     job: GpuWorkload | None,
@@ -69,46 +73,109 @@ def cudnn_suits(
     a GPU. The rest is skipped without a working driver. A newer minor release, and other copies
     that do not load, are left alone.
     """
-    yield from (_known_bad(build, row, installer) for build, row in bad)
+    for build in frameworks.builds:
+        yield from _known_bad(build)
     if not job:
-        raise (CannotTell if state.status == "unknown" else NotApplicable)(
-            state.reason or NO_PYTHON
-        )
+        reason = state.reason or NO_PYTHON
+        raise CannotTell(reason) if state.status == "unknown" else NotApplicable(reason)
     if not job.frameworks.cuda_builds:
         raise NotApplicable(NO_CUDA_BUILD)
     if not found:
         raise CannotTell("the frameworks' libraries could not be looked for")
-    users = [(stack, stack.cudnn) for stack in found.stacks if stack.cudnn]
+    users = [(stack, stack.cudnn) for stack in found.by_module.values() if stack.cudnn]
     if not users:
         raise NotApplicable("no framework is known to load a separate cuDNN")
     for stack, cudnn in users:
-        yield from _judge(stack, cudnn, job)
+        if finding := _first_fault(stack, cudnn, job, installer):
+            yield finding
     loaded = [(stack.build, cudnn.copies[0]) for stack, cudnn in users if cudnn.copies]
-    if silent := [copy.path for build, copy in loaded if build.cudnn[1:] and not copy.version[1:]]:
-        raise CannotTell(f"{silent[0]} does not tell its version")
-    yield Summary(listed([f"{dotted(c.version[:3])} suits {build.title}" for build, c in loaded]))
-
-
-def _judge(stack: CudaLibraries, cudnn: NeededLibrary, job: GpuWorkload) -> Iterator[Result]:
-    build = stack.build
-    whole = all(part.copies for part in stack.cudnn_parts) and not stack.foreign_parts
-    if not (whole and cudnn.is_sound(build) and suits(cudnn.copies[0].version, build)):
-        from envdoctor_checks.gpu.cudnn.findings import cudnn_fault
-
-        yield cudnn_fault(stack, cudnn, job)
-    for copy in cudnn.copies[:1]:
+    for build, copy in loaded:
         version = dotted(copy.version[:3])
         yield Glance("cuDNN", f"{version} from {copy.origin}, for {build.title}".strip())
         yield Recorded("gpu", {f"{build.module} cudnn": version})
+    if silent := [copy.path for build, copy in loaded if build.cudnn[1:] and not copy.version[1:]]:
+        raise CannotTell(f"{silent[0]} does not tell its version")
+    pairs = [f"{dotted(copy.version[:3])} suits {build.title}" for build, copy in loaded]
+    yield Summary(listed(pairs))
 
 
-def _known_bad(build: Build, row: dict[str, str], installer: Installer) -> Finding:
-    wanted = f"{build.distribution.name}>={row['fixed']}"
-    upgrade = installer.install(f"Upgrade {build.title}", "--upgrade", wanted)
-    workaround = [Fix(row["workaround"])] if "workaround" in row else []
-    return warning(
-        f"{build.name} {row['fault']}",
-        subject=f"{build.module}-release",
-        evidence=[f"fixed in {row['fixed']}"],
-        fixes=[upgrade._replace(replaces_framework=True), *workaround],
+def _known_bad(build: Build) -> Iterator[Finding]:
+    for row in load_table(_KNOWN_BAD).get(build.module, ()):
+        if version_numbers(row.get("from", "0")) <= build.release < version_numbers(row["fixed"]):
+            wanted = Install(f"{build.distribution.name}>={row['fixed']}")
+            upgrade = wish(f"Upgrade {build.title}", wanted, replaces_framework=True)
+            yield warning(
+                f"{build.name} {row['fault']}",
+                subject=f"{build.module}-release",
+                evidence=[f"fixed in {row['fixed']}"],
+                fixes=[upgrade, Fix(row["workaround"])] if "workaround" in row else [upgrade],
+            )
+
+
+def _first_fault(
+    stack: CudaLibraries, cudnn: NeededLibrary, job: GpuWorkload, installer: Installer
+) -> Finding | None:
+    """Returns only the first thing that is wrong, since its cure brings a whole cuDNN."""
+    build = stack.build
+    if not cudnn.copies:
+        what = f"cuDNN {dotted(build.cudnn[:2])}".strip()
+        return missing_libraries(what, [cudnn], build, job, installer)
+    winner = cudnn.copies[0]
+    if winner.contested:
+        return overwritten(cudnn, build, job)
+    if not winner.damage and not suits(winner.version, build):
+        return _wrong_version(cudnn, build, job, installer)
+    return wrong_copy(cudnn, build, job, installer) or _wrong_parts(stack, cudnn, job, installer)
+
+
+def _wrong_version(
+    cudnn: NeededLibrary, build: Build, job: GpuWorkload, installer: Installer
+) -> Finding:
+    winner, *others = cudnn.copies
+    suitable = (copy for copy in others if copy.version[1:] and suits(copy.version, build))
+    fatal = build.refuses_older_cudnn or winner.version[0] != build.cudnn[0]
+    outcome = "convolutions and recurrent layers will fail" if fatal else "it may misbehave"
+    finding = (error if fatal else warning)(
+        f"{build.name} was built for cuDNN {dotted(build.cudnn[:3])} but will load "
+        f"{dotted(winner.version[:3])}, so {outcome}",
+        subject="version",
+        evidence=[f"loads {winner}", *(f"not {copy}" for copy in others)],
+        fixes=cuda_libraries.another_cudnn(cudnn, next(suitable, None), build, job, installer),
+        explains=[f"files:{build.distribution.name}"] if winner.is_bundled_with(build) else [],
     )
+    return about_libraries(finding, [cudnn], build, job)
+
+
+def _wrong_parts(
+    stack: CudaLibraries, cudnn: NeededLibrary, job: GpuWorkload, installer: Installer
+) -> Finding | None:
+    build, foreign, (front, *others) = stack.build, stack.foreign_parts, cudnn.copies
+    missing = [part for part in stack.cudnn_parts if not part.copies]
+    if not missing and not foreign:
+        return None
+    fixes = cuda_libraries.reinstall_wheel(front) or cuda_libraries.another_cudnn(
+        cudnn, others[0] if others else None, build, job, installer
+    )
+    if missing:
+        names = listed([part.name for part in missing], 3)
+        finding = error(
+            f"The cuDNN that {build.name} will load lacks {names}, so the process will abort when "
+            "it needs that part",
+            subject="parts",
+            evidence=[f"loads {front}"],
+            fixes=fixes,
+        )
+    else:
+        stray = foreign[0]
+        # libcudnn only forwards calls, so a full set of parts that is new enough may well work.
+        full_set = len(foreign) == len(stack.cudnn_parts) and suits(stray.version, build)
+        fatal = stray.folder == front.folder or (len(stray.version) > 1 and not full_set)
+        finding = (error if fatal else warning)(
+            f"{build.name} will load cuDNN {dotted(front.version[:3])} with parts of another copy, "
+            f"which {'fails' if fatal else 'may fail'} with undefined symbols or a version "
+            "mismatch",
+            subject="mixed",
+            evidence=[f"loads {front}", *(f"with {part}" for part in foreign[:3])],
+            fixes=[cuda_libraries.prefer(front, stray, job)] if stack.hides_own_part else fixes,
+        )
+    return about_libraries(finding, [cudnn, *missing], build, job)

@@ -16,10 +16,20 @@ from envdoctor import (
     dotted,
     size,
 )
-from envdoctor.gpu import Driver, DriverState, Failure, Gpu, VisibleGpus
-from envdoctor_checks.gpu._effects import none_of_those_needed, owns_the_count
-from envdoctor_checks.gpu.driver.cuda_start import CudaStart
-from envdoctor_checks.gpu.driver.hardware import Hardware
+from envdoctor.facts.gpu.hardware import NIX_LIBRARIES as NIX_LIBRARIES
+from envdoctor.facts.gpu.hardware import Hardware
+from envdoctor.facts.gpu.state import NVML as NVML
+from envdoctor.fixes.nvidia_driver import off_the_library_path as off_the_library_path
+from envdoctor.fixes.nvidia_driver import on_the_host as on_the_host
+from envdoctor.fixes.nvidia_driver import reboot as reboot
+from envdoctor.fixes.nvidia_driver import remove_libcuda_stub as remove_libcuda_stub
+from envdoctor.gpu import Driver as Driver
+from envdoctor.gpu import DriverState, Gpu, VisibleGpus
+from envdoctor.gpu import Failure as Failure
+from envdoctor_checks.gpu._findings import none_of_those_needed, owns_the_count
+from envdoctor_checks.gpu.driver.cuda_start import CudaStart, cuda_faults
+from envdoctor_checks.gpu.driver.no_gpu import slurm_gave_no_gpu, without_gpu
+from envdoctor_checks.gpu.driver.nvml_errors import broken_driver
 
 
 @check("gpu.driver", stage=Stage.DRIVER, healthcheck=True)
@@ -53,44 +63,26 @@ def driver(
         raise CannotTell(state.reason)
     yield from _overview(state, visible)
     if state.driver and visible:
-        yield from _judge_working(state.driver, visible, start, system, settings)
-    elif state.failure and not _closed_by_slurm(state.failure, settings):
-        from envdoctor_checks.gpu.driver.nvml_errors import broken_driver
-
+        version, gpus = state.driver.version, state.driver.gpus
+        stuck = any(gpu.failure and gpu.failure.kind != "failing" for gpu in gpus)
+        if stuck or state.driver.libcuda.code != 0 or start.code or start.crashed:
+            yield from cuda_faults(state.driver, visible, start, hardware, system, settings)
+        elif start.tried and start.code is None:
+            raise CannotTell(f"NVML answers, but CUDA's start (cuInit) {start.text}")
+        starts = ", and CUDA starts" if start.code == 0 else ""
+        yield Summary(f"driver {version} answers for {count(len(gpus), 'GPU')}{starts}")
+    elif state.failure and not (state.failure.denied and slurm_gave_no_gpu(settings)):
         yield broken_driver(state, state.failure, hardware, system, settings)
     else:
-        from envdoctor_checks.gpu.driver.no_gpu import without_gpu
-
         finding = without_gpu(state, hardware, system, settings)
+        is_note = finding.severity == "note"
         if settings.gpus and finding.severity == "warning":
             finding = finding._replace(severity="error")
-        elif (
-            settings.gpus and finding.severity == "note" and owns_the_count("gpu.driver", settings)
-        ):
+        elif settings.gpus and is_note and owns_the_count("gpu.driver", settings):
             finding = none_of_those_needed(state, settings.gpus)
         yield finding
         if finding.severity == "note":
             raise NotApplicable(state.reason)
-
-
-def _closed_by_slurm(failure: Failure, settings: Settings) -> bool:
-    from envdoctor_checks.gpu.driver.no_gpu import slurm_gave_no_gpu
-
-    return failure.denied and slurm_gave_no_gpu(settings)
-
-
-def _judge_working(
-    driver: Driver, visible: VisibleGpus, start: CudaStart, system: System, settings: Settings
-) -> Iterator[Result]:
-    stuck = any(gpu.failure and gpu.failure.kind != "failing" for gpu in driver.gpus)
-    if stuck or driver.libcuda.code != 0 or start.code or start.crashed:
-        from envdoctor_checks.gpu.driver.cuda_errors import cuda_faults
-
-        yield from cuda_faults(driver, visible, start, system, settings)
-    elif start.tried and start.code is None:
-        raise CannotTell(f"NVML answers, but CUDA's start (cuInit) {start.text}")
-    starts = ", and CUDA starts" if start.code == 0 else ""
-    yield Summary(f"driver {driver.version} answers for {count(len(driver.gpus), 'GPU')}{starts}")
 
 
 def _overview(state: DriverState, visible: VisibleGpus | None) -> Iterator[Result]:

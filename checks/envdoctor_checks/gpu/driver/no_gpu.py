@@ -1,9 +1,10 @@
 """Tells a machine that has no GPU from one whose GPU is out of reach."""
 
 from envdoctor import Finding, Fix, Settings, System, error, note, shell, warning
+from envdoctor.facts.gpu.hardware import NIX_LIBRARIES, Hardware
+from envdoctor.facts.gpu.state import NVML
 from envdoctor.gpu import DriverState, visible_among
-from envdoctor_checks.gpu._effects import LIBCUDA, NO_DRIVER, TOO_FEW
-from envdoctor_checks.gpu.driver.hardware import NIX_LIBRARIES, NVML, Hardware
+from envdoctor_checks.gpu._findings import LIBCUDA, NO_DRIVER, TOO_FEW
 
 _EFFECTS = (NO_DRIVER, LIBCUDA, f"library:{NVML}")
 _GIVE_GPUS = Fix(
@@ -99,9 +100,8 @@ def _libraries_missing(hardware: Hardware, system: System) -> Finding:
 def _install_driver(system: System) -> Fix:
     if system.in_container:
         return Fix("Install NVIDIA's driver on the host, and start the container with `--gpus all`")
-    if system.distribution == "ubuntu" and (
-        tool := system.install({"apt": "ubuntu-drivers-common"})
-    ):
+    tool = system.install({"apt": "ubuntu-drivers-common"})
+    if tool and system.distribution == "ubuntu":
         command = shell.chain(tool, system.as_root("ubuntu-drivers", "install"))
         return Fix("Install the driver that Ubuntu recommends, then reboot", command)
     # Elsewhere it takes a repository that may be off, and a choice that depends on the card.

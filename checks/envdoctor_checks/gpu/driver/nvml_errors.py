@@ -1,12 +1,13 @@
 """Why NVML does not work, and what cures it. The codes are nvml.h's."""
 
-import os
 import re
 
-from envdoctor import Finding, Fix, Settings, System, error, shell
+from envdoctor import Finding, Fix, Settings, System, error, warning
+from envdoctor.facts.gpu.hardware import Hardware
+from envdoctor.facts.gpu.state import NVML
+from envdoctor.fixes.nvidia_driver import off_the_library_path, on_the_host, reboot
 from envdoctor.gpu import DriverState, Failure, visible_among
-from envdoctor_checks.gpu._effects import LIBCUDA, NO_DRIVER
-from envdoctor_checks.gpu.driver.hardware import NVML, Hardware
+from envdoctor_checks.gpu._findings import LIBCUDA, NO_DRIVER
 from envdoctor_checks.gpu.driver.no_gpu import libraries_not_used
 
 _NO_PERMISSION, _NOT_LOADED, _BLOCKED, _MISMATCH, _UNKNOWN = 4, 9, 17, 18, 999
@@ -21,9 +22,9 @@ def broken_driver(
     if hardware.unused_libraries:
         finding = libraries_not_used(hardware.unused_libraries, state)
     elif "/stubs/" in (state.library or ""):
-        finding = _stub(state.library or "", hardware, settings)
+        finding = _stub(state.library or "", hardware)
     else:
-        finding = _refusal(state, failure, hardware, system, settings)
+        finding = _refusal(state, failure, hardware, system)
         finding = finding._replace(evidence=(str(failure), *finding.evidence))
     # A job that hides every GPU loses nothing.
     harmless = visible_among((), settings.variables).hidden_on_purpose and not settings.gpus
@@ -49,42 +50,14 @@ def not_answering(failure: Failure, who: str, system: System) -> Finding:
     )
 
 
-def reboot(system: System, more: str = "") -> Fix:
-    """Never a command: pasted with the others, it would end everybody's jobs."""
-    return Fix(f"Reboot the {'host' if system.in_container else 'machine'}{more}")
-
-
-def on_the_host(system: System, description: str, *commands: tuple[str, ...]) -> Fix:
-    """A cure that needs the kernel, which a container cannot reach."""
-    if system.in_container:
-        words = " && ".join(" ".join(words) for words in commands)
-        return Fix(f"{description}: run `{words}` on the host, and restart the container")
-    return Fix(description, shell.chain(*(system.as_root(*words) for words in commands)))
-
-
-def off_the_library_path(library: str | None, settings: Settings) -> Fix | None:
-    """The line that takes this library's folder off LD_LIBRARY_PATH, if that is how it won."""
-    entries = settings.variables.get("LD_LIBRARY_PATH", "").split(":")
-    folder = os.path.dirname(library or "")
-    kept = [entry for entry in entries if not entry or os.path.realpath(entry) != folder]
-    if kept == entries:
-        return None
-    rest = ":".join(filter(None, kept))
-    name = "LD_LIBRARY_PATH"
-    command = shell.set_or_unset_variable(name, rest)
-    return Fix(f"Take {folder} off LD_LIBRARY_PATH", command)
-
-
-def _refusal(
-    state: DriverState, failure: Failure, hardware: Hardware, system: System, settings: Settings
-) -> Finding:
+def _refusal(state: DriverState, failure: Failure, hardware: Hardware, system: System) -> Finding:
     if failure.call == "dlopen":
         fix = Fix("Reinstall the NVIDIA driver; in a container, remove the image's own copy")
         return error(f"The driver's {NVML} cannot be loaded", subject="damaged", fixes=[fix])
     if failure.code == _NOT_LOADED:
         return _not_loaded(hardware, system)
     if failure.code == _MISMATCH:
-        return _mismatch(state.library, hardware, system, settings)
+        return _mismatch(state.library, hardware, system)
     if failure.code in (_NO_PERMISSION, _BLOCKED):
         fix = Fix("Ask for access to /dev/nvidia*: by their group, or through the scheduler")
         message = "This user may not open the GPUs, so jobs will not get one"
@@ -104,15 +77,14 @@ def _refusal(
     )
 
 
-def _stub(library: str, hardware: Hardware, settings: Settings) -> Finding:
-    finding = error(
+def _stub(library: str, hardware: Hardware) -> Finding:
+    # An image that is being built has stubs on purpose.
+    return (error if hardware.device_files else warning)(
         f"{library} is the toolkit's stub, which is only for linking, and hides any real driver",
         subject="stub",
-        fixes=[off_the_library_path(library, settings) or Fix(f"Remove the link named {NVML}")],
+        fixes=[off_the_library_path(library, hardware) or Fix(f"Remove the link named {NVML}")],
         symptom_of=[LIBCUDA],
     )
-    # An image that is being built has stubs on purpose.
-    return finding if hardware.device_files else finding._replace(severity="warning")
 
 
 def _not_loaded(hardware: Hardware, system: System) -> Finding:
@@ -122,9 +94,8 @@ def _not_loaded(hardware: Hardware, system: System) -> Finding:
     elif any(card.module in ("nouveau", "nova") for card in hardware.cards):
         fixes = [Fix("Blacklist that module in /etc/modprobe.d, rebuild the initramfs and reboot")]
     elif hardware.module_version and system.in_container:
-        evidence.append(
-            f"the host runs {hardware.module_version}, which this container can't reach"
-        )
+        version = hardware.module_version
+        evidence.append(f"the host runs {version}, which this container can't reach")
         fixes = [Fix("Start the container with `--gpus all`; its image needs no driver")]
     elif hardware.module_installed is False:
         evidence.append("the running kernel has no NVIDIA module, as after a kernel upgrade")
@@ -145,9 +116,7 @@ def _not_loaded(hardware: Hardware, system: System) -> Finding:
     return error(message, subject="not-loaded", evidence=evidence, fixes=fixes)
 
 
-def _mismatch(
-    library: str | None, hardware: Hardware, system: System, settings: Settings
-) -> Finding:
+def _mismatch(library: str | None, hardware: Hardware, system: System) -> Finding:
     named = re.search(r"\.so\.(\d{3,}[\d.]+)$", library or "")
     libraries = f"libraries ({named[1]})" if named else "libraries"
     module = f"module ({hardware.module_version})" if hardware.module_version else "module"
@@ -161,7 +130,7 @@ def _mismatch(
         if system.kind == "linux":
             reload = ("modprobe", "-r", *_MODULES), ("modprobe", "nvidia")
             fixes.append(on_the_host(system, "With every GPU idle, reload the module", *reload))
-    stray = off_the_library_path(library, settings) if hardware.system_libraries_match else None
+    stray = off_the_library_path(library, hardware) if hardware.system_libraries_match else None
     cause = "because a stray copy is loaded" if stray else "as after an upgrade without a reboot"
     return error(
         f"Driver/library version mismatch: the NVIDIA {libraries} differ from the running kernel "

@@ -1,30 +1,36 @@
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from envdoctor import (
     Children,
+    CondaInstall,
+    Finding,
+    Fix,
     Installer,
     Interpreter,
     NotApplicable,
     Packages,
     Result,
     Settings,
+    Site,
     Stage,
     Summary,
     System,
     check,
     dotted,
+    error,
     listed,
     note,
     probe,
+    shell,
+    wish,
 )
-from envdoctor.frameworks import Build, Frameworks
+from envdoctor.frameworks import Build, Frameworks, Version
 from envdoctor.gpu import VisibleGpus
 from envdoctor.project import Project, marker_holds
 from envdoctor.source import Source
-
-if TYPE_CHECKING:
-    from envdoctor_checks.gpu.toolkit.findings import Setup
+from envdoctor_checks.gpu.toolkit.compilers import HostCompiler, Setup, Toolkit, examine_setup
 
 # These have no wheel on PyPI that pip could take, and run nvcc while they are installed.
 _BUILT_WITH_NVCC = (
@@ -32,17 +38,18 @@ _BUILT_WITH_NVCC = (
     *("diff-gaussian-rasterization", "simple-knn"),
 )
 _PROJECT_OF_REPOSITORY = {"flash-attention": "flash-attn", "tiny-cuda-nn": "tinycudann"}
-# These run nvcc when they are used: by project, the module that is imported.
-_COMPILING_AT_RUN_TIME = {"deepspeed": "deepspeed", "pycuda": "pycuda", "gsplat": "gsplat"}
+# These run nvcc when they are used. Each is imported under its project's name.
+_COMPILING_AT_RUN_TIME = ("deepspeed", "pycuda", "gsplat")
 _OWN_EXTENSIONS = "torch.utils.cpp_extension"
 
 
 class Compilation(NamedTuple):
     who: str
+    """What compiles, as the subject of a sentence."""
     certain: bool
     """The run, or installing the project's main requirements, depends on it."""
     build: Build | None
-    setup: "Setup | None"
+    setup: Setup | None
 
 
 class Compilations(NamedTuple):
@@ -57,7 +64,7 @@ def find_compilations(
     source: Source | None,
     visible: VisibleGpus | None,
     interpreter: Interpreter,
-    installer: Installer,
+    site: Site,
     settings: Settings,
     children: Children,
 ) -> Compilations:
@@ -71,15 +78,14 @@ def find_compilations(
         wanted.append(("Jittor", True, jittor))
     if not wanted:
         raise NotApplicable("nothing here compiles CUDA code, so no nvcc is needed")
-
-    from envdoctor_checks.gpu.toolkit.findings import examine_setup
-
-    def setup_for(build: Build | None) -> "Setup | None":
-        if build and build is jittor and not build.nvcc:
-            return None
-        return examine_setup(build, installer, settings.variables, children)
-
-    return Compilations(tuple(Compilation(*need, setup_for(need[2])) for need in wanted))
+    planned = []
+    for who, certain, build in wanted:
+        downloads = build and build is jittor and not build.nvcc
+        setup = (
+            None if downloads else examine_setup(build, site.prefix, settings.variables, children)
+        )
+        planned.append(Compilation(who, certain, build, setup))
+    return Compilations(tuple(planned))
 
 
 def _to_be_installed(
@@ -102,8 +108,8 @@ def _compiling_later(
 ) -> dict[str, bool]:
     requirements = project.requirements if project else ()
     wanted = {line.name for line in requirements if line.role == "main" and not line.constraint}
-    modules = {n: m for n, m in _COMPILING_AT_RUN_TIME.items() if n in packages or n in wanted}
-    users = {name: bool(source and source.needs(module)) for name, module in modules.items()}
+    present = (name for name in _COMPILING_AT_RUN_TIME if name in packages or name in wanted)
+    users = {name: bool(source and source.needs(name)) for name in present}
     own = source.mentions(_OWN_EXTENSIONS) if source else None
     return users | ({f"the extension in {own.place}": False} if own else {})
 
@@ -125,19 +131,94 @@ def toolkit_suits(
     Each is an error when the script or the project's main requirements depend on it, and otherwise
     a warning. Another minor release of nvcc is a note. Clang and MSVC are not judged.
     """
-    from envdoctor_checks.gpu.toolkit.findings import toolkit_faults
-
-    gpus: list[tuple[int, ...]] = [
-        g.capability for g in (visible.gpus if visible else ()) if g.capability
-    ]
+    gpus = [gpu.capability for gpu in visible.gpus if gpu.capability] if visible else []
     for who, certain, build, setup in compilations.planned:
         if setup is None:
             yield note(f"{who} finds no nvcc, and will download a CUDA toolkit", subject="download")
             continue
-        for finding in toolkit_faults(who, build, setup, gpus, installer, system):
-            relaxed = finding.severity == "error" and not certain
-            subject = f"jittor-{finding.subject}" if build and build.nvcc else finding.subject
-            yield finding._replace(
-                severity="warning" if relaxed else finding.severity, subject=subject
+        findings = list(_nvcc_faults(who, build, setup, gpus, installer))
+        if setup.compiler and setup.compiler.major > setup.compiler.newest_allowed:
+            fix = _older_compiler(setup.compiler, build, installer, system)
+            findings.append(_compiler_too_new(who, setup.toolkit, setup.compiler, fix))
+        for finding in findings:
+            severity = (
+                "warning" if finding.severity == "error" and not certain else finding.severity
             )
+            subject = f"jittor-{finding.subject}" if build and build.nvcc else finding.subject
+            yield finding._replace(severity=severity, subject=subject)
         yield Summary(f"nvcc {dotted(setup.toolkit.version)} suits {who}")
+
+
+def _nvcc_faults(
+    who: str, build: Build | None, setup: Setup, gpus: Sequence[Version], installer: Installer
+) -> Iterator[Finding]:
+    toolkit, wanted = setup.toolkit, build.cuda[:2] if build else ()
+    nvcc = f"nvcc {dotted(toolkit.version)}"
+    chosen = [f"{toolkit.chosen_by} is {toolkit.home}"] if toolkit.chosen_by else []
+    fixes = _another_toolkit(setup.better, wanted, installer)
+    if build and build.module == "jittor":
+        fixes = [Fix("Let Jittor look for another nvcc", shell.unset_variable("nvcc_path"))]
+    if not toolkit.version:
+        lack = f"{toolkit.chosen_by} holds none" if toolkit.chosen_by else "there is none"
+        lack = f"{toolkit.nvcc} does not run" if toolkit.nvcc else lack
+        yield error(f"{who} needs nvcc, but {lack}", subject="nvcc", evidence=chosen, fixes=fixes)
+    elif build and wanted[:1] != toolkit.version[:1] and wanted:
+        yield error(
+            f"{who} will not compile: {build.name} is built for {build.flavour}, but finds {nvcc}",
+            subject="version",
+            evidence=[str(toolkit.nvcc), *chosen],
+            fixes=fixes,
+        )
+    elif setup.archs and (too_new := [gpu for gpu in gpus if gpu not in setup.archs]):
+        message = f"{who} will not compile: {nvcc} does not know sm_{too_new[0][0]}{too_new[0][1]}"
+        fix = Fix(f"Install a CUDA {toolkit.version[0]} toolkit that does, and set CUDA_HOME to it")
+        yield error(message, subject="arch", evidence=[str(toolkit.nvcc)], fixes=[fix])
+    elif build and wanted[1:] and wanted != toolkit.version:
+        message = f"{nvcc} is not quite {build.title}'s {build.flavour}, which apex alone refuses"
+        strict = "apex" in who
+        yield (error if strict else note)(message, subject="minor", fixes=fixes if strict else ())
+
+
+def _another_toolkit(better: Toolkit | None, wanted: Version, installer: Installer) -> list[Fix]:
+    if better and better.home:
+        return [_use(f"Use the CUDA {dotted(better.version)} toolkit", better.home)]
+    what = f"the CUDA {dotted(wanted)} toolkit" if wanted else "a CUDA toolkit"
+    by_hand = Fix(f"Install {what} from NVIDIA, or use a `devel` image, and set CUDA_HOME to it")
+    if not installer.conda or () < wanted < (12,):
+        return [by_hand]
+    specs = ["cuda-toolkit", f"cuda-version={dotted(wanted)}"] if wanted else ["cuda-toolkit"]
+    packages = (CondaInstall(spec, "conda-forge") for spec in specs)
+    return [wish(f"Install {what} with conda", *packages, _use("", installer.prefix)), by_hand]
+
+
+def _use(description: str, home: Path) -> Fix:
+    return Fix(description, shell.set_variable("CUDA_HOME", home))
+
+
+def _compiler_too_new(who: str, toolkit: Toolkit, compiler: HostCompiler, fix: Fix) -> Finding:
+    overriding = shell.set_variable("NVCC_APPEND_FLAGS", "-allow-unsupported-compiler")
+    return error(
+        f"{who} will not compile: nvcc {dotted(toolkit.version)} accepts gcc up to "
+        f"{compiler.newest_allowed}, but finds gcc {compiler.major}",
+        subject="compiler",
+        evidence=[compiler.program],
+        fixes=[fix, Fix("Make nvcc try anyway, which may fail later", overriding)],
+    )
+
+
+def _older_compiler(
+    compiler: HostCompiler, build: Build | None, installer: Installer, system: System
+) -> Fix:
+    limit = compiler.newest_allowed
+    gcc = compiler.older.name if compiler.older else f"gcc-{limit}"
+    names = {"CC": gcc, "CXX": f"g++{gcc[3:]}", "NVCC_CCBIN": f"g++{gcc[3:]}"}
+    names = {"cc_path": names["CXX"]} if build and build.module == "jittor" else names
+    selecting = shell.chain(*(shell.set_variable(name, value) for name, value in names.items()))
+    if compiler.older:
+        return Fix(f"Compile with {gcc}", selecting)
+    if installer.conda:
+        packages = (CondaInstall(f"{name}={limit}", "conda-forge") for name in ("gcc", "gxx"))
+        return wish(f"Install gcc {limit} with conda", *packages)
+    installing = system.install({"apt": f"g++-{limit}"})
+    command = shell.chain(installing, selecting) if installing else None
+    return Fix(f"Install gcc {limit}, if this system has it, and compile with that", command)

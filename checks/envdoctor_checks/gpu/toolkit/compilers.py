@@ -1,6 +1,5 @@
 """The CUDA toolkit and the host compiler that a build would use."""
 
-import glob
 import os
 import re
 from collections.abc import Mapping
@@ -8,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor import Children, dotted, find_program, load_table, text_or_empty, version_numbers
-from envdoctor.frameworks import Version, nvcc_version
+from envdoctor.base.path_lists import entries_of
+from envdoctor.facts.native.library_folders import likely_folders
+from envdoctor.frameworks import Build, Version, nvcc_version
 
 _ASK_SECONDS = 10
 _OLDEST_GCC = 5
@@ -30,36 +31,67 @@ class HostCompiler(NamedTuple):
     """An installed gcc that would do."""
 
 
-def toolkit_for_extensions(variables: Mapping[str, str], children: Children) -> Toolkit:
+class Setup(NamedTuple):
+    toolkit: Toolkit
+    better: Toolkit | None
+    """Another installed toolkit, of the framework's major."""
+    compiler: HostCompiler | None
+    archs: list[Version]
+
+
+def examine_setup(
+    build: Build | None, prefix: Path, variables: Mapping[str, str], children: Children
+) -> Setup:
+    wanted = build.cuda[:2] if build else ()
+    if build and build.nvcc:
+        toolkit = Toolkit(build.nvcc.parent.parent, "", build.nvcc, build.cuda)
+        imposed = variables.get("cc_path") or "g++"  # jittor_utils/__init__.py
+        compiler = _host_compiler(toolkit, variables, children, imposed)
+        return Setup(toolkit, None, compiler, [])
+    toolkit = _toolkit_for_extensions(variables, children)
+    if toolkit.nvcc and toolkit.version and wanted[:1] in ((), toolkit.version[:1]):
+        compiler = _host_compiler(toolkit, variables, children)
+        return Setup(toolkit, None, compiler, _known_archs(toolkit.nvcc, children))
+    others = _other_toolkits(prefix, variables, children)
+    suitable = [other for other in others if wanted[:1] in ((), other.version[:1])]
+    better = max(suitable, key=lambda other: (other.version == wanted, other.version), default=None)
+    return Setup(toolkit, better, None, [])
+
+
+def _toolkit_for_extensions(variables: Mapping[str, str], children: Children) -> Toolkit:
     """In the order of torch.utils.cpp_extension."""
     variable = next((name for name in ("CUDA_HOME", "CUDA_PATH") if variables.get(name)), "")
     if variable:
-        return toolkit_in(Path(variables[variable]), children)._replace(chosen_by=variable)
+        return _toolkit_in(Path(variables[variable]), children)._replace(chosen_by=variable)
     on_path = find_program("nvcc", variables)
-    return toolkit_in(on_path.parent.parent if on_path else Path("/usr/local/cuda"), children)
+    return _toolkit_in(on_path.parent.parent if on_path else Path("/usr/local/cuda"), children)
 
 
-def toolkit_in(home: Path, children: Children) -> Toolkit:
+def _toolkit_in(home: Path, children: Children) -> Toolkit:
     nvcc = find_program("nvcc", {"PATH": str(home / "bin")})
     return Toolkit(home, "", nvcc, nvcc_version(nvcc, children) if nvcc else ())
 
 
-def other_toolkits(prefix: Path, variables: Mapping[str, str], children: Children) -> list[Toolkit]:
-    homes = [prefix, *map(Path, glob.glob("/usr/local/cuda*")), Path("/opt/cuda")]
-    homes += [Path(variables[name]) for name in variables if name.startswith("CUDA_PATH_V")]
-    folders = map(Path, filter(None, variables.get("PATH", "").split(os.pathsep)))
-    homes += [folder.parent for folder in folders if folder.name == "bin"]
-    found = (toolkit_in(home, children) for home in dict.fromkeys(homes))
+def _other_toolkits(
+    prefix: Path, variables: Mapping[str, str], children: Children
+) -> list[Toolkit]:
+    programs = [
+        folder for folder in map(Path, entries_of("PATH", variables)) if folder.name == "bin"
+    ]
+    homes = dict.fromkeys(
+        folder.parent for folder in likely_folders([prefix], variables) + programs
+    )
+    found = (_toolkit_in(home, children) for home in homes)
     return [toolkit for toolkit in found if toolkit.version]
 
 
-def known_archs(nvcc: Path, children: Children) -> list[Version]:
+def _known_archs(nvcc: Path, children: Children) -> list[Version]:
     """Empty for an nvcc too old to list them."""
     listing = children.run([nvcc, "--list-gpu-arch"], timeout=_ASK_SECONDS).stdout
     return [divmod(int(number), 10) for number in re.findall(r"compute_(\d{2,3})\b", listing)]
 
 
-def host_compiler(
+def _host_compiler(
     toolkit: Toolkit, variables: Mapping[str, str], children: Children, imposed: str = ""
 ) -> HostCompiler | None:
     """None unless it is a gcc, and nvcc is known to have a limit for it."""

@@ -2,6 +2,7 @@
 
 import re
 
+from envdoctor.base.specs import project_of
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks import reading
 from envdoctor.facts.frameworks.model import Accelerator, Build, Context, Loading, Refusal, Version
@@ -36,8 +37,7 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
             stale = f"{plugin.name} {plugin.version}, which is not for jaxlib {jaxlib.version}"
             return build._replace(why_cpu=f"will not load {stale}")
         backend = plugin.name.replace("-plugin", "-pjrt")
-        required = " ".join(plugin.requires).replace("_", "-")
-        if backend in required and backend not in context.packages:
+        if backend in map(project_of, plugin.requires) and backend not in context.packages:
             return build._replace(why_cpu=f"has {plugin.name} without {backend}")
         return _with_plugin(build, plugin, context)
     if jaxlib and "+cuda" in jaxlib.version:

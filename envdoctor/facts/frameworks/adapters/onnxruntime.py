@@ -25,11 +25,8 @@ _BY_SUFFIX: dict[str, Accelerator] = {
 def read(installed: tuple[Distribution, ...], context: Context) -> Build:
     folder = reading.package_folder(installed[0], "onnxruntime", context)
     recorded = text_or_empty(folder / "capi/build_and_package_info.py")
-    named = (
-        distribution
-        for distribution in installed
-        if distribution.name == reading.assigned(recorded, "package_name")
-    )
+    owner = reading.assigned(recorded, "package_name")
+    named = (package for package in installed if package.name == owner)
     distribution = next(named, None) or reading.last_installed(installed)
     cuda = version_numbers(reading.assigned(recorded, "cuda_version") or "")[:2]
     accelerator = "cuda" if cuda else _BY_SUFFIX.get(distribution.name.partition("-")[2], "unknown")

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from envdoctor.base.files import text_or_empty
+from envdoctor.base.specs import project_of
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks import reading
 from envdoctor.facts.frameworks.model import Accelerator, Build, Context, Loading, Version
@@ -35,13 +36,10 @@ def _with_files(installed: tuple[Distribution, ...]) -> tuple[Distribution, ...]
 
     def is_shell(package: Distribution) -> bool:
         """On some platforms `tensorflow` holds nothing, and requires the project that does."""
-        required = (re.split(r"[^\w-]", line)[0].replace("_", "-") for line in package.requires)
         retired = package.name == "tensorflow-gpu" and package.release >= (2, 12)
-        return retired or any(name in names for name in required)
+        return retired or any(project_of(line) in names for line in package.requires)
 
-    return (
-        tuple(distribution for distribution in installed if not is_shell(distribution)) or installed
-    )
+    return tuple(package for package in installed if not is_shell(package)) or installed
 
 
 def _accelerator(recorded: str, distribution: Distribution, context: Context) -> Accelerator:

@@ -1,19 +1,79 @@
-"""The findings of gpu.memory. The job itself may be the holder, so none stops `healthcheck`."""
-
+import contextlib
+import os
+import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from envdoctor import Finding, Fix, Settings, count, error, listed, size, warning
+from envdoctor import (
+    CannotTell,
+    Finding,
+    Fix,
+    NotApplicable,
+    Result,
+    Settings,
+    Stage,
+    Summary,
+    System,
+    check,
+    count,
+    error,
+    listed,
+    probe,
+    size,
+    text_or_empty,
+    warning,
+)
+from envdoctor.facts.gpu.visible import scheduler_of
 from envdoctor.fixes.gpu_selection import choose
-from envdoctor.gpu import VARIABLE, Driver, Gpu, VisibleGpus, free_gpus
-from envdoctor_checks.gpu._effects import TOO_FEW, unusable
-from envdoctor_checks.gpu._visible_devices import scheduler_of
-from envdoctor_checks.gpu.memory.holders import Holders
+from envdoctor.gpu import VARIABLE, Driver, DriverState, Gpu, VisibleGpus, free_gpus
+from envdoctor_checks.gpu._findings import TOO_FEW, unusable, without_gpus
 
 _MOST_HOLDERS = 4
 _WAIT = Fix("Wait for the other work to end; `envdoctor run --wait 30m -- COMMAND` does that")
+# The kernel's fixed number for the first PID namespace (PROC_PID_INIT_INO).
+_HOST_NAMESPACE = "pid:[4026531836]"
 
 
-def memory_faults(
+class Holders(NamedTuple):
+    descriptions: dict[int, str]
+    """By PID: `python (PID 4242, user ana, running for 3 h)`."""
+
+
+@check("gpu.memory", stage=Stage.GPU_WORK)
+def memory(
+    state: DriverState, visible: VisibleGpus | None, holders: Holders | None, settings: Settings
+) -> Iterator[Result]:
+    """Is enough GPU memory free, and who holds the rest?
+
+    Only the GPUs that the job will see count, and the `CUDA_VISIBLE_DEVICES` line that it prints
+    picks among those. A free GPU that is hidden from the job is only mentioned.
+
+    - Error: too few GPUs have `--gpu-memory` free; too few will admit the job, because they are
+      in exclusive mode and taken, or prohibit computing.
+    - Warning: other work holds 1 GiB of a GPU or keeps it half busy; 2 GiB and a tenth of it
+      (a quarter, on a desktop) are in use with no job listed; the job's first GPUs are too small
+      although others would do.
+
+    Holders are named by process, user and age, never by another user's arguments. A container
+    gets the host's process numbers, so there a holder is usually "outside this container". A GPU
+    with unified memory is judged by the machine's available memory.
+    """
+    if not (state.driver and visible):
+        yield from without_gpus(state, settings, "gpu.memory")
+        return
+    gpus = [gpu for gpu in visible.gpus if not gpu.failure and gpu.instances != ()]
+    if settings.gpus or any(gpu.busy or gpu.prohibited for gpu in gpus):
+        yield from _faults(gpus, state.driver, visible, holders or Holders({}), settings)
+    if not gpus:
+        raise NotApplicable("the job will see no working GPU")
+    if unread := [gpu for gpu in gpus if gpu.free is None]:
+        raise CannotTell(f"the driver does not tell how much memory {unread[0].label} has")
+    least = size(min(gpu.free or 0 for gpu in gpus))
+    each = f"at least {least} free on each of {count(len(gpus), 'GPU')}"
+    yield Summary(each if gpus[1:] else f"{least} free on {gpus[0].label}")
+
+
+def _faults(
     gpus: list[Gpu], driver: Driver, visible: VisibleGpus, holders: Holders, settings: Settings
 ) -> Iterator[Finding]:
     needed, wanted = settings.gpus or 1, settings.gpu_memory or 0
@@ -35,6 +95,7 @@ def memory_faults(
     concerned = [gpu for gpu in gpus if gpu in (*closed, *short, *busy)]
     evidence = tuple(line for gpu in concerned for line in _account_of(gpu, holders))
     fixes = (*_move(driver, visible, settings), *finding.fixes, *_hidden(driver, visible, settings))
+    # The job itself may be the holder, so this never stops `healthcheck`.
     yield finding._replace(evidence=evidence, fixes=fixes, stops_job=False)
 
 
@@ -119,3 +180,56 @@ def _account_of(gpu: Gpu, holders: Holders) -> Iterator[str]:
 
 def _are(labels: list[str]) -> str:
     return f"{listed(labels, most=8)} {'are' if labels[1:] else 'is'}"
+
+
+@probe
+def identify_holders(visible: VisibleGpus, system: System, settings: Settings) -> Holders:
+    # Even a small holder matters when it is what keeps --gpu-memory from being met.
+    wanted = settings.gpu_memory or 0
+    gpus = [gpu for gpu in visible.gpus if gpu.busy or (gpu.free or 0) < wanted]
+    pids = {process.pid for gpu in gpus for process in gpu.processes}
+    return Holders({pid: _describe(pid, system) for pid in pids})
+
+
+def _describe(pid: int, system: System) -> str:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        known = process.as_dict(["name", "username", "create_time"])
+    except (psutil.Error, OverflowError):
+        if system.in_container or _has_own_pids():
+            return f"a process outside this container (host PID {pid})"
+        return f"a process that has ended or is hidden from this user (PID {pid})"
+    name = known["name"] or "a process"
+    with contextlib.suppress(psutil.Error):
+        if known["username"] == psutil.Process().username():
+            scripts = (word for word in process.cmdline()[1:3] if word.endswith(".py"))
+            name = f"{name} {os.path.basename(next(scripts, ''))}".strip()
+    details = [f"PID {pid}", f"user {known['username'] or 'unknown'}"]
+    if known["create_time"]:
+        details.append(f"running for {_age(time.time() - known['create_time'])}")
+    described = f"{name} ({', '.join(details)})"
+    if _has_own_pids() and not _may_use_a_gpu(pid):
+        return f"a process outside this container; here its number belongs to {described}"
+    return described
+
+
+def _has_own_pids() -> bool:
+    """Then the driver's PIDs may name the wrong process."""
+    try:
+        return os.readlink("/proc/self/ns/pid") != _HOST_NAMESPACE
+    except OSError:
+        return False
+
+
+def _may_use_a_gpu(pid: int) -> bool:
+    mapped = text_or_empty(f"/proc/{pid}/maps")
+    return not mapped or "libcuda." in mapped or "/dev/nvidia" in mapped
+
+
+def _age(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"

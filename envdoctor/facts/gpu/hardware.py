@@ -1,14 +1,19 @@
-"""What Linux shows of NVIDIA hardware without the driver's help."""
+"""What Linux shows of NVIDIA's cards and driver files, without the driver's help."""
 
 import os
 import re
 import sys
 from typing import NamedTuple
 
-from envdoctor import Settings, System, names_in, probe, text_or_empty
-from envdoctor.gpu import DriverState, has_device_files
+from envdoctor.base.files import names_in, text_or_empty
+from envdoctor.base.path_lists import entries_of
+from envdoctor.facts.gpu.model import DriverState
+from envdoctor.facts.gpu.state import NVML, has_device_files
+from envdoctor.facts.host.system import System
+from envdoctor.facts.native.library_folders import system_folders
+from envdoctor.model.declarations import probe
+from envdoctor.model.settings import Settings
 
-NVML = "libnvidia-ml.so.1"
 NIX_LIBRARIES = "/run/opengl-driver/lib"
 _PCI = "/sys/bus/pci/devices"
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
@@ -34,7 +39,7 @@ class Card(NamedTuple):
 
 
 class Hardware(NamedTuple):
-    """Looked at only when the driver does not work."""
+    """While the driver works, only `wsl` and `library_path` are looked at."""
 
     cards: tuple[Card, ...] = ()
     module_version: str | None = None
@@ -47,22 +52,29 @@ class Hardware(NamedTuple):
     wsl: bool = False
     unused_libraries: str | None = None
     """A folder with the host's driver libraries, which the loader did not take."""
+    library_path: frozenset[str] = frozenset()
+    """The real paths of the folders on LD_LIBRARY_PATH."""
 
 
 @probe
 def look_at_hardware(state: DriverState, settings: Settings, system: System) -> Hardware:
-    if state.status == "working" or system.kind != "linux":
+    if system.kind != "linux":
         return Hardware()
+    entries = filter(None, entries_of("LD_LIBRARY_PATH", settings.variables))
+    hardware = Hardware(
+        wsl="WSL_DISTRO_NAME" in settings.variables or os.path.exists("/dev/dxg"),
+        library_path=frozenset(map(os.path.realpath, entries)),
+    )
+    if state.status == "working":
+        return hardware
     version = _module_version()
-    folders = ("/usr/lib", "/usr/lib64", f"/usr/lib/{system.machine}-linux-gnu")
-    copies = (f"{folder}/libnvidia-ml.so.{version}" for folder in folders if version)
-    return Hardware(
+    copies = (f"{folder}/libnvidia-ml.so.{version}" for folder in system_folders() if version)
+    return hardware._replace(
         cards=_cards(),
         module_version=version,
         system_libraries_match=any(map(os.path.exists, copies)),
         module_installed=_module_installed() if state.broken else None,
         device_files=has_device_files(),
-        wsl="WSL_DISTRO_NAME" in settings.variables or os.path.exists("/dev/dxg"),
         unused_libraries=_unused_libraries(state.library),
     )
 

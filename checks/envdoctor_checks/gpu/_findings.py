@@ -1,8 +1,10 @@
-"""What the job asks of the GPUs, and the effects through which the GPU checks share a cause."""
+"""The findings that several GPU checks make, and the effects through which they share a cause."""
 
 from collections.abc import Iterator
 
 from envdoctor import CannotTell, Finding, Fix, NotApplicable, Settings, count, error
+from envdoctor.facts.cuda.workload import GpuWorkload
+from envdoctor.frameworks import Build
 from envdoctor.gpu import DriverState, Gpu
 
 NO_DRIVER = "gpu:driver"
@@ -22,6 +24,26 @@ def unusable(gpu: Gpu) -> str:
 
 def subject_of(gpu: Gpu) -> str:
     return f"gpu{gpu.number}"
+
+
+def no_gpu_for(build: Build) -> str:
+    """Returns the effect of any fault that keeps the framework from computing on the GPU."""
+    return f"gpu:{build.module}"
+
+
+def must_be_replaced(build: Build) -> str:
+    """Returns the effect of a fault whose cure is another build, which makes its others moot."""
+    return f"build:{build.module}"
+
+
+def about_build(finding: Finding, build: Build, job: GpuWorkload, *effects: str) -> Finding:
+    """Returns the fault under the framework's key: a warning if this run can do without its GPU."""
+    return finding._replace(
+        severity=finding.severity if job.needs_gpu_for(build) else "warning",
+        subject=f"{build.module}-{finding.subject}" if finding.subject else build.module,
+        explains=(no_gpu_for(build), *effects, *finding.explains),
+        symptom_of=(must_be_replaced(build),),
+    )
 
 
 def without_gpus(state: DriverState, settings: Settings, check_id: str) -> Iterator[Finding]:
