@@ -11,7 +11,7 @@ _UNRELATED_ERRORS = {"KeyboardInterrupt", "SystemExit", "ValueError", "KeyError"
 _HARMLESS_CONTEXTS = {"open", "catch_warnings", "no_grad", "inference_mode", "Session"}
 # Words in a condition that asks about the environment, and not about the run's options.
 _ABOUT_ENVIRONMENT = r"(?i:version|platform|system|avail|hasattr|getattr|find_spec)|^[A-Z0-9_]{3,}$"
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _SIMPLE = {ast.Assign, ast.Expr, ast.Import, ast.ImportFrom, ast.Pass, ast.Return}  # the commonest
 Step = tuple[ast.stmt, int]
 
@@ -40,21 +40,21 @@ class _Walk:
             leaves = False
             for inner, limit in () if type(statement) in _SIMPLE else self._blocks_of(statement):
                 leaves |= yield from self.block(inner, min(certainty, limit))
-            if (leaves and not isinstance(statement, _FUNCTIONS)) or _leaves(statement):
+            if (leaves and not isinstance(statement, FUNCTIONS)) or _leaves(statement):
                 test = statement.test if isinstance(statement, ast.If) else None
                 certainty = min(certainty, _branch(test) if test else Certainty.POSSIBLE)
                 may_leave = True
         return may_leave
 
     def _blocks_of(self, node: ast.stmt) -> list[tuple[list[ast.stmt], int]]:
-        if isinstance(node, _FUNCTIONS):
+        if isinstance(node, FUNCTIONS):
             runs = node.name in self._always_called and not node.col_offset
             plain = runs and isinstance(node, ast.FunctionDef) and not node.decorator_list
             return [(node.body, Certainty.CERTAIN if plain else Certainty.POSSIBLE)]
         if isinstance(node, ast.ClassDef):
             return [(node.body, Certainty.CERTAIN)]
         if isinstance(node, ast.If):
-            if _is_main_test(node.test):
+            if is_main_test(node.test):
                 taken = Certainty.CERTAIN if self._is_script else Certainty.GUARDED
                 return [(node.body, taken), (node.orelse, Certainty.GUARDED)]
             taken = _branch(node.test)
@@ -92,7 +92,7 @@ def _branch(test: ast.expr) -> int:
     return Certainty.GUARDED if guards else Certainty.POSSIBLE
 
 
-def _is_main_test(test: ast.expr) -> bool:
+def is_main_test(test: ast.expr) -> bool:
     if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], ast.Eq):
         return False
     sides = (test.left, *test.comparators)
@@ -104,7 +104,7 @@ def _called_at_top(body: list[ast.stmt]) -> set[str]:
     """The functions that a script calls whatever happens: `main()` or `sys.exit(main())`."""
     called = set()
     for statement in body:
-        if isinstance(statement, ast.If) and _is_main_test(statement.test):
+        if isinstance(statement, ast.If) and is_main_test(statement.test):
             called |= _called_at_top(statement.body)
         call = statement.value if isinstance(statement, ast.Expr | ast.Assign) else None
         if isinstance(call, ast.Call) and called_name(call) == "exit" and call.args:

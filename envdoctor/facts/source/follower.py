@@ -11,9 +11,11 @@ from envdoctor.base.units import MIB, size
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.source.finder import Finder, Module
 from envdoctor.facts.source.flow import called_name, statements
+from envdoctor.facts.source.generated import ModuleWriters
 from envdoctor.facts.source.model import Certainty, Import, Source, SourceFile
 from envdoctor.facts.source.parsing import parse_for_imports, read_code
 from envdoctor.facts.source.path_edits import PathEdit, PathEdits
+from envdoctor.knowledge.providers import providers_of
 from envdoctor.model.settings import Settings
 
 _MOST_FILES = 500
@@ -38,12 +40,15 @@ class Follower:
         self._unread: dict[str, None] = {}
         self._unknown_edit: str | None = None
         self._later: list[tuple[Module, int]] = []
-        self._depth = 0
+        self._paused_at: dict[Path, int] = {}
+        """The files that are being run, each with the line that it has reached."""
+        self._run_so_far: dict[Path, SourceFile] = {}
+        self._writers = ModuleWriters()
         self._limit = Certainty.CERTAIN
         self._own_folders: dict[str, bool] = {}
 
     def run_script(self, script: Path) -> None:
-        self._limit = Certainty.CERTAIN
+        self._limit, self._run_so_far = Certainty.CERTAIN, {}
         self._run(script, "", Certainty.CERTAIN, is_script=True)
 
     def run_module(self, name: str) -> None:
@@ -79,12 +84,13 @@ class Follower:
         if tree is None:
             self._unread[f"{file.shown} is not Python that envdoctor can parse"] = None
             return
-        self._depth += 1
+        if certainty == Certainty.CERTAIN:
+            self._run_so_far[path] = file
         try:
             self._follow(file, tree, package)
         except RecursionError:
             self._unread[f"{file.shown} is nested too deeply"] = None
-        self._depth -= 1
+        self._paused_at.pop(path, None)
 
     def _read(self, path: Path) -> SourceFile | None:
         if len(self._files) >= _MOST_FILES or self._code_read > self._most_code:
@@ -133,18 +139,28 @@ class Follower:
         beside = [str(file.path.parent)] if self._interpreter.version < (3,) else []
         top = self._finder.search(top_level, beside) or self._finder.find(top_level)
         own = bool(top and self._is_own(top))
+        chain = self._finder.descend(top, name) if top and own else []
+        reached = chain[-1] if chain and chain[-1].name == name else None
+        inside = reached.folders if reached else ()
+        submodules = [self._finder.search(f"{name}.{member}", inside) for member in names]
+        self._paused_at[file.path] = line
         found = Import(name, names, file.path, line, file.place(line), certainty, top, own)
         self._imports[file.path, line, name] = found
-        if not top or not own:
-            return
-        chain = self._finder.descend(top, name)
-        inside = chain[-1].folders if chain[-1].name == name else ()
-        submodules = (self._finder.search(f"{name}.{member}", inside) for member in names)
         for module in filter(None, (*chain, *submodules)):
-            if certainty == Certainty.CERTAIN and self._depth < _DEEPEST_CHAIN:
+            if certainty == Certainty.CERTAIN and len(self._paused_at) < _DEEPEST_CHAIN:
                 self._load(module, certainty)
             else:  # the limits go to what is certain first
                 self._later.append((module, certainty))
+        if own:
+            is_missing = not reached or (reached.kind == "namespace" and not all(submodules))
+        else:
+            is_missing = not top
+        if is_missing and found.certain and self._may_be_written(name):
+            self._imports[file.path, line, name] = found._replace(certainty=Certainty.POSSIBLE)
+
+    def _may_be_written(self, module: str) -> bool:
+        files = self._run_so_far.values()
+        return not providers_of(module) and self._writers.have_run(files, self._paused_at)
 
     def _is_own(self, module: Module) -> bool:
         if module.kind in ("built-in", "archive"):
