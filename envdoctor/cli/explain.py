@@ -8,7 +8,7 @@ import typer
 
 from envdoctor.base.errors import UsageError
 from envdoctor.cli import options
-from envdoctor.cli.found_here import find_here
+from envdoctor.cli.found_here import look_here
 from envdoctor.engine.config import Options, resolve_settings
 from envdoctor.explain import diagnose_logs
 from envdoctor.output.console import Console
@@ -41,7 +41,7 @@ def command(
     if not logs and sys.stdin is not None and sys.stdin.isatty():
         raise UsageError("name a log, or pipe one in: python train.py 2>&1 | envdoctor explain")
     explanation = diagnose_logs(_opened(list(dict.fromkeys(logs or ["-"]))))
-    found = find_here(explanation, python, timeout) if check else []
+    explanation, found = look_here(explanation, python, timeout) if check else (explanation, [])
     if as_json:
         write_json(explanation_to_json(explanation, found), sys.stdout)
     else:

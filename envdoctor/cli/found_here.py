@@ -1,39 +1,110 @@
-"""Runs a diagnosis's checks on this machine, if the log seems to have been written here."""
+"""What this machine adds to an explanation, if the log seems to have been written here."""
 
 import os
+import time
+from dataclasses import replace
 from pathlib import Path
 
 from envdoctor.base.errors import UsageError
-from envdoctor.cli.examining import examine_with_progress
+from envdoctor.base.process import Children
+from envdoctor.base.tasks import Task
+from envdoctor.cli.examining import ending_children_on_signals, examine_with_progress
 from envdoctor.engine.config import Options, resolve_settings
+from envdoctor.engine.facts import Facts
+from envdoctor.engine.vetting import vetted_fix
 from envdoctor.explain import Explanation
+from envdoctor.explain.commands import Upgrade
 from envdoctor.explain.frames import is_library_path
-from envdoctor.model.findings import Finding
+from envdoctor.facts.python.interpreter import Interpreter
+from envdoctor.model.findings import Finding, Fix
+from envdoctor.model.settings import Settings
+from envdoctor.model.wishes import Install, Wish
 
 _MOST_FINDINGS = 3
 
 
-def find_here(explanation: Explanation, python: str | None, timeout: str | None) -> list[Finding]:
-    """The faults that the root cause's checks find. A healthy machine says nothing about a log."""
-    if not explanation.diagnoses or not explanation.diagnoses[0].checks:
-        return []
-    checks = explanation.diagnoses[0].checks
-    telling = [path for path in explanation.paths if is_library_path(path)] or explanation.paths
-    present = [Path(path) for path in telling if _is_local_file(path)]
+def look_here(
+    explanation: Explanation, python: str | None, timeout: str | None
+) -> tuple[Explanation, list[Finding]]:
+    """Returns it with this environment's commands, and the faults that its cause's checks find."""
+    checks = explanation.diagnoses[0].checks if explanation.diagnoses else ()
+    if not checks and not _wished(explanation):
+        return explanation, []
+    telling, present = _paths_of(explanation)
     if python is None and 2 * len(present) < len(telling):
-        return []
+        return explanation, []
+    started = time.monotonic()
     try:
-        options = Options(_script(explanation), python, deep=False, timeout=timeout)
+        options = Options(path=_script(explanation), python=python, deep=False, timeout=timeout)
         settings = resolve_settings(options)
-        report = examine_with_progress(settings._replace(only=checks, skip=()))
+        if python or present:
+            explanation = with_own_commands(explanation, settings, named=bool(python))
+        if not checks:
+            return explanation, []
+        report = examine_with_progress(settings._replace(only=checks, skip=()), started)
     except UsageError:  # A faulty project file is for `check` to report.
-        return []
+        return explanation, []
     if python is None and any(_in_other_environment(path, report.python) for path in present):
-        return []
+        return explanation, []
     # With no path to go by, only an error is likely enough to be the log's own fault.
     wanted = ("error", "warning") if present or python else ("error",)
     findings = [finding for finding in report.findings if finding.severity in wanted]
-    return findings[:_MOST_FINDINGS]
+    return explanation, findings[:_MOST_FINDINGS]
+
+
+def with_own_commands(explanation: Explanation, settings: Settings, *, named: bool) -> Explanation:
+    """Returns it with the planner's commands, or as it is if the target cannot be examined.
+
+    Unless the user `named` the target, a traceback from another environment also leaves it so.
+    """
+    if not (wished := _wished(explanation)):
+        return explanation
+    deadline = time.monotonic() + settings.timeout / 2  # the rest is for the checks
+    children = Children(deadline, settings.variables)
+    paths = [] if named else _paths_of(explanation)[1]
+    planning = Task(lambda: _planned(wished, Facts(settings, children), paths))
+    try:
+        with ending_children_on_signals():
+            plans = planning.result() if planning.wait_until(deadline) else {}
+    except Exception:  # such as NotApplicable, for a Python that does not start
+        return explanation
+    finally:
+        children.end_all()
+    diagnoses = (
+        replace(diagnosis, fixes=tuple(plans.get(fix, fix) for fix in diagnosis.fixes))
+        for diagnosis in explanation.diagnoses
+    )
+    return replace(explanation, diagnoses=tuple(diagnoses))
+
+
+def _planned(wished: list[Fix], facts: Facts, paths: list[Path]) -> dict[Fix, Fix]:
+    from envdoctor.facts.packages.installed import Packages
+    from envdoctor.fixes.planner import Planner
+
+    python = str(facts.get(Interpreter).executable)
+    if any(_in_other_environment(path, python) for path in paths):
+        return {}
+    planner, packages = facts.get(Planner), facts.get(Packages)
+
+    def exact(wish: Wish) -> Wish:
+        if not isinstance(wish, Upgrade):
+            return wish
+        installed = packages.get(wish.requirement)
+        newer = f">{installed.version.partition('+')[0]}" if installed else ""
+        return Install(wish.requirement + newer)
+
+    wishes = {fix: Fix(fix.description, wishes=tuple(map(exact, fix.wishes))) for fix in wished}
+    return {fix: vetted_fix(planner.plan_fix(wishes[fix])) for fix in wished}
+
+
+def _wished(explanation: Explanation) -> list[Fix]:
+    return [fix for diagnosis in explanation.diagnoses for fix in diagnosis.fixes if fix.wishes]
+
+
+def _paths_of(explanation: Explanation) -> tuple[list[str], list[Path]]:
+    """Returns the files that tell where the log was written, and those of them that are here."""
+    telling = list(filter(is_library_path, explanation.paths)) or list(explanation.paths)
+    return telling, [Path(path) for path in telling if _is_local_file(path)]
 
 
 def _is_local_file(path: str) -> bool:
@@ -42,7 +113,7 @@ def _is_local_file(path: str) -> bool:
 
 
 def _script(explanation: Explanation) -> str | None:
-    """The script that failed. A log may not point the checks outside the working folder."""
+    """Returns the script that failed. A log may not point outside the working folder."""
     for path in explanation.paths:
         if path.endswith(".py") and not is_library_path(path) and _is_local_file(path):
             return path if Path(path).resolve().is_relative_to(Path.cwd().resolve()) else None

@@ -1,5 +1,6 @@
 """`envdoctor run`."""
 
+import io
 import os
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -14,7 +15,7 @@ from envdoctor.cli import options
 from envdoctor.cli.examining import ending_children_on_signals, examine_with_progress
 from envdoctor.engine.config import Options
 from envdoctor.facts.python.target import users_variables
-from envdoctor.jobs.ending import CannotStart
+from envdoctor.jobs.ending import CannotStart, Ending
 from envdoctor.jobs.launch import read_command
 from envdoctor.jobs.preflight import settings_for
 from envdoctor.model.settings import Settings
@@ -78,7 +79,9 @@ def command(
             words.insert(launch.after_env, f"{_VISIBLE}={allotment.value}")
     elif waits and not warn_only:
         return _STOPPED
-    os._exit(_run(words, variables))  # the usual way out would end the job's background children
+    # A shell script may activate any environment, so then the target says nothing of the job.
+    status = _run(words, variables, settings if python or launch.python else None)
+    os._exit(status)  # the usual way out would end the job's background children
 
 
 def _apart_from_shortage(settings: Settings) -> Settings:
@@ -108,7 +111,7 @@ def _wait(settings: Settings, patience: float) -> "Allotment | None":
     return found
 
 
-def _run(words: list[str], variables: dict[str, str]) -> int:
+def _run(words: list[str], variables: dict[str, str], settings: Settings | None) -> int:
     from envdoctor.facts.host.cgroups import oom_kills
 
     if sys.platform == "win32":
@@ -126,7 +129,19 @@ def _run(words: list[str], variables: dict[str, str]) -> int:
         # The group may hold other jobs, so its counter only confirms a SIGKILL.
         starved = ending.signal_name == "SIGKILL" and (oom_kills() or 0) > kills
         try:
-            print_post_mortem(ending, out_of_memory=starved)
+            _explain(ending, settings, out_of_memory=starved)
         except Exception as failure:  # the job's status matters more
             say(f"could not explain the failure: {describe_crash(failure)}")
     return end_like(ending.status)
+
+
+def _explain(ending: Ending, settings: Settings | None, *, out_of_memory: bool) -> None:
+    """Prints the cause, if it is recognised: otherwise the job's own last words are the best."""
+    from envdoctor.cli.found_here import with_own_commands
+    from envdoctor.explain import Kind, diagnose_stream
+
+    explanation = diagnose_stream(io.BytesIO(ending.log(out_of_memory=out_of_memory)))
+    if explanation.diagnoses and explanation.diagnoses[0].kind is not Kind.HARMLESS:
+        if settings:
+            explanation = with_own_commands(explanation, settings, named=False)
+        print_post_mortem(ending, explanation, out_of_memory=out_of_memory)

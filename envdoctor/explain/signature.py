@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from envdoctor.explain.commands import for_this_shell
+from envdoctor.explain.commands import PIP_ACTIONS, for_this_shell, package_fix
 from envdoctor.explain.message import Message
 from envdoctor.explain.model import TOPICS, Blame, Kind
 from envdoctor.explain.patterns import Mention, Pattern, Text, parse
@@ -122,7 +122,14 @@ def _check_fields(topic: str, fields: Mapping[str, Any]) -> None:
 
 
 def _read_fix(entry: Any) -> Fix:
+    for action in PIP_ACTIONS if isinstance(entry, dict) and len(entry) == 2 else ():
+        description, requirements = entry.get("description"), entry.get(action)
+        if isinstance(description, str) and isinstance(requirements, str) and requirements.strip():
+            return package_fix(description, action, requirements)
     parts = entry if isinstance(entry, list) else [entry]
     if len(parts) not in (1, 2) or not all(isinstance(p, str) and p.strip() for p in parts):
-        raise ValueError("a fix is a description, or a list of a description and a command")
+        raise ValueError(
+            "a fix is a description, or a list of a description and a command, "
+            "or a table of a description and one of install, upgrade and uninstall"
+        )
     return Fix(parts[0], for_this_shell(parts[1]) if parts[1:] else None)

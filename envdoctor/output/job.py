@@ -1,10 +1,10 @@
 """What `run` says before and after a job. All of it goes to stderr."""
 
 import contextlib
-import io
 import sys
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from envdoctor.base.secrets import redact
 from envdoctor.base.text import listed
@@ -13,6 +13,9 @@ from envdoctor.model.report import Report
 from envdoctor.output.console import Console, Style
 from envdoctor.output.progress import ProgressLine
 from envdoctor.output.text import print_finding, print_verdict
+
+if TYPE_CHECKING:
+    from envdoctor.explain import Explanation
 
 _LOG_EVERY = 300.0
 
@@ -31,7 +34,7 @@ def say(message: str, style: Style = "plain") -> None:
 
 
 def print_preflight(report: Report) -> None:
-    """Nothing for a healthy environment."""
+    """Prints the faults, and nothing for a healthy environment."""
     with _stderr() as console:
         for finding in report.faults:
             print_finding(finding, console, brief=finding.severity != "error" and not report.failed)
@@ -42,14 +45,9 @@ def print_preflight(report: Report) -> None:
             print_verdict(report, console)
 
 
-def print_post_mortem(ending: Ending, *, out_of_memory: bool) -> None:
-    """Nothing if the failure is not recognised: the job's own last words are then the best."""
-    from envdoctor.explain import Kind, diagnose_stream
+def print_post_mortem(ending: Ending, explanation: "Explanation", *, out_of_memory: bool) -> None:
     from envdoctor.output.explanation import print_explanation
 
-    explanation = diagnose_stream(io.BytesIO(ending.log(out_of_memory=out_of_memory)))
-    if not explanation.diagnoses or explanation.diagnoses[0].kind is Kind.HARMLESS:
-        return
     killed = ending.status < 0 and ending.signal_name
     how = f"died with {killed}" if killed else f"exited with status {ending.status}"
     if out_of_memory:

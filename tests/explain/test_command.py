@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.support.wheels import build_wheel, install_wheel
+
 SHAPES = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (8x4 and 2x2)\n"
 TIME_OUT = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1)\n"
 
@@ -119,3 +121,39 @@ def test_a_plug_in_adds_signatures_and_a_broken_one_is_named(shell):
     document = explain(shell, log="QuuxError: shard 7 is lost")
     assert document["diagnoses"][0]["cause"] == "Shard 7 is gone"
     assert "plug-in broken" in document["problems"][0]
+
+
+def first_command(shell, *arguments, log):
+    return explain(shell, *arguments, log=log)["diagnoses"][0]["fixes"][0]["command"]
+
+
+def test_an_install_for_a_log_from_here_keeps_the_framework(shell):
+    venv = shell.venv(pip=True)
+    install_wheel(shell, venv, "torch", "2.4.1")
+    build_wheel(shell.wheelhouse, "torch", "2.9.0")
+    build_wheel(shell.wheelhouse, "timm", "1.0", requires=["torch"])
+    build_wheel(shell.wheelhouse, "timm", "2.0", requires=["torch>=2.9"])
+    shell.write("train.py", "import timm, torch; print(torch.VERSION)")
+    log = shell.run("python -B train.py").stderr
+    foreign = log.replace(str(shell.folder), "/home/else")
+    assert first_command(shell, log=foreign) == "python -m pip install timm"
+    assert first_command(shell, "--no-check", log=log) == "python -m pip install timm"
+    assert shell.run(first_command(shell, log=log)).succeeded
+    assert shell.run("python -B train.py").stdout == "2.4.1\n"
+
+
+def test_an_upgrade_asks_for_a_newer_release_and_respects_a_pin(shell):
+    venv = shell.venv(pip=True)
+    install_wheel(shell, venv, "typing-extensions", "4.1.1")
+    log = "ImportError: cannot import name 'Self' from 'typing_extensions'"
+    assert first_command(shell, log=log) == "python -m pip install --upgrade typing-extensions"
+    assert "'typing-extensions>4.1.1'" in first_command(shell, "--python", venv.python, log=log)
+    shell.write("requirements.txt", "typing-extensions==4.1.1")
+    assert first_command(shell, "--python", venv.python, log=log) is None
+
+
+def test_the_planner_is_not_loaded_for_a_log_from_elsewhere(shell):
+    shell.use_envdoctor(sys.executable, "-v", "-m", "envdoctor")
+    log = b"File \"/else/a.py\", line 1, in <module>\nModuleNotFoundError: No module named 'timm'"
+    loaded = shell.envdoctor("explain", stdin=log).stderr
+    assert "'envdoctor.explain.catalog'" in loaded and "'envdoctor.fixes.planner'" not in loaded

@@ -5,6 +5,7 @@ import pytest
 from tests.checks.host.cgroups import in_cgroup
 from tests.support.stacks import stack
 from tests.support.tools import BIN, need
+from tests.support.wheels import install_wheel
 
 ONLY = ("run", "--only", "python.interpreter,python.shadowing,python.imports")
 
@@ -127,3 +128,20 @@ def test_real_torchrun_is_seen_through(shell):
     stopped = shell.envdoctor(*ONLY, torchrun, "--nproc_per_node", "2", "train.py")
     assert stopped.status == 125 and "not_installed" in stopped.stderr, stopped
     assert "imports torch" not in stopped.stderr
+
+
+def test_a_script_may_write_a_module_and_then_import_it(shell):
+    shell.venv()
+    shell.write("train.py", "open('_version.py', 'w').write('print(7)')\nimport _version")
+    outcome = shell.envdoctor(*ONLY, "--", "python", "train.py")
+    assert (outcome.status, outcome.stdout) == (0, "7\n"), outcome
+    shell.write("train.py", "open('log.txt', 'w')\nimport missing_thing")
+    assert shell.envdoctor(*ONLY, "--", "python", "train.py").status == 125
+
+
+def test_the_post_mortem_plans_its_installs_for_the_jobs_own_python(shell):
+    install_wheel(shell, shell.venv(pip=True), "torch", "2.4.1")
+    shell.write("train.py", "__import__('timm')")
+    assert "timm torch==2.4.1" in shell.envdoctor(*ONLY, "--", "python", "train.py").stderr
+    unknown = shell.envdoctor(*ONLY, "--", "sh", "-c", "python train.py; exit 1")
+    assert " python -m pip install timm\n" in unknown.stderr

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import PureWindowsPath
 
+from envdoctor.explain.commands import package_fix
 from envdoctor.explain.frames import Frame, is_library_path, module_of
 from envdoctor.explain.message import Message
 from envdoctor.explain.readers.interpretation import Interpretation
 from envdoctor.knowledge.providers import providers_of
-from envdoctor.model.findings import Fix
 
 _ORIGIN = re.compile(r"(?:\(|from ['\"])([^()'\"]{1,400}\.py)[)'\"]")
 _NAME_IS_MISSING = ("has no attribute", "cannot import name")
@@ -52,7 +52,7 @@ def read_missing_module(message: Message, values: Mapping[str, str]) -> Interpre
         return Interpretation("submodule-missing", {"package": package})
     # The command comes from the table: a name in a log is no reason to install anything.
     name = providers[0]
-    return Interpretation(fixes=(Fix(f"Install {name}", f"python -m pip install {name}"),))
+    return Interpretation(fixes=(package_fix(f"Install {name}", "install", name),))
 
 
 def read_missing_name(message: Message, values: Mapping[str, str]) -> Interpretation | None:
