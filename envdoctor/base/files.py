@@ -1,9 +1,11 @@
 """Reads files that may be anything: a FIFO, a link loop, a terabyte."""
 
+import contextlib
 import errno
 import functools
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +70,13 @@ def names_in(folder: Path | str) -> list[str]:
         return os.listdir(folder)
     except (OSError, ValueError):
         return []
+
+
+def each_name_in(folder: Path | str) -> Iterator[str]:
+    """Yields what names_in returns, for a folder that may also hold a data set."""
+    with contextlib.suppress(OSError, ValueError), os.scandir(folder) as entries:
+        for entry in entries:
+            yield entry.name
 
 
 def parse_toml(text: str) -> dict[str, Any]:

@@ -7,10 +7,11 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from envdoctor.base.path_lists import entries_of, value_without
 from envdoctor.base.units import MIB
 
 ANSWER_MARK = "envdoctor-answer:"
@@ -92,19 +93,28 @@ class Children:
         started = time.monotonic()
         if not self.seconds_left:
             return ChildResult(None, "", "", 0.0, timed_out=True)
-        try:
-            child = subprocess.Popen(
-                command,
-                bufsize=0,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=self._variables if variables is None else variables,
-                cwd=folder,
-                start_new_session=True,
-            )
-        except (OSError, ValueError) as error:
-            return ChildResult(None, "", getattr(error, "strerror", None) or str(error), 0.0)
+        with contextlib.ExitStack() as stack:
+            try:
+                lifeline = stack.enter_context(_lifeline())
+                child = subprocess.Popen(
+                    command,
+                    bufsize=0,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    env=_without_startup_code(self._variables) if variables is None else variables,
+                    cwd=folder,
+                    start_new_session=True,
+                    pass_fds=lifeline,
+                )
+            except (OSError, ValueError) as error:
+                return ChildResult(None, "", getattr(error, "strerror", None) or str(error), 0.0)
+            _kill_when_cut(lifeline, group=child.pid)
+            return self._wait_for(child, timeout, started)
+
+    def _wait_for(
+        self, child: "subprocess.Popen[bytes]", timeout: float, started: float
+    ) -> ChildResult:
         self._running.add(child)
         stdout, stderr = _Tail(child.stdout), _Tail(child.stderr)
         waiter = threading.Thread(target=child.wait, daemon=True)
@@ -134,31 +144,67 @@ class Children:
             _end_with_descendants(child)
 
 
+@contextlib.contextmanager
+def _lifeline() -> Iterator[tuple[int, ...]]:
+    """Yields, on Linux, the reading end of a pipe whose other end only this process holds."""
+    ends = os.pipe() if sys.platform == "linux" else ()
+    try:
+        yield ends[:1]
+    finally:
+        for end in ends:
+            os.close(end)
+
+
+def _kill_when_cut(lifeline: tuple[int, ...], group: int) -> None:
+    """Has the kernel kill the process group when the pipe closes, as it does on `kill -9`.
+
+    Unlike PR_SET_PDEATHSIG, this needs no code in the child, is tied to no thread, and reaches
+    the child's own children.
+    """
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):  # the group may be gone already
+            fcntl.fcntl(lifeline[0], fcntl.F_SETOWN, -group)
+            fcntl.fcntl(lifeline[0], fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(lifeline[0], fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _without_startup_code(variables: Mapping[str, str]) -> Mapping[str, str]:
+    """Returns them with no sitecustomize on PYTHONPATH, since any tool may be a Python script."""
+    hooks = [f"{kind}customize{end}" for kind in ("site", "user") for end in ("", ".py", ".pyc")]
+    folders = entries_of("PYTHONPATH", variables)
+    unsafe = [f for f in folders if any(os.path.exists(os.path.join(f, hook)) for hook in hooks)]
+    if not unsafe:
+        return variables
+    return {**variables, "PYTHONPATH": value_without("PYTHONPATH", unsafe, variables)}
+
+
 def child_script(name: str) -> Path:
     """One of the scripts in envdoctor/children."""
     return Path(__file__).parent.parent / "children" / f"{name}.py"
 
 
 def inherited_children() -> set[int]:
-    """Call it first. A shell that becomes envdoctor through `exec` hands on its background jobs."""
+    """Returns the background jobs that a shell handed on through `exec`. Call it first."""
     if sys.platform == "win32":
         return set()
     try:
         os.waitpid(-1, os.WNOHANG)
     except ChildProcessError:
         return set()
-    import psutil
+    with contextlib.suppress(Exception):  # psutil itself may be missing or broken
+        import psutil
 
-    with contextlib.suppress(psutil.Error, OSError):
         return {child.pid for child in psutil.Process().children()}
     return set()
 
 
 def end_descendants(pid: int, spared: Collection[int] = ()) -> None:
     """Kills what a process started, also what left its group, but for `spared` and their own."""
-    import psutil
+    with contextlib.suppress(Exception):
+        import psutil
 
-    with contextlib.suppress(psutil.Error, OSError):
         for descendant in psutil.Process(pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 line = (descendant, *descendant.parents()) if spared else ()

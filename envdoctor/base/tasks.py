@@ -84,3 +84,10 @@ def describe_crash(failure: BaseException) -> str:
     if not frames:
         return text
     return f"{text} ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})"
+
+
+def crash_and_cause(failure: BaseException) -> str:
+    """Returns the crash, and the cure if one of envdoctor's own dependencies is at fault."""
+    from envdoctor.base.dependencies import dependency_fault
+
+    return ". ".join(filter(None, [describe_crash(failure), dependency_fault(failure)]))

@@ -7,11 +7,11 @@ import typer
 from envdoctor.base.text import count, listed, printable
 from envdoctor.cli import options
 from envdoctor.cli.examining import examine_with_progress
+from envdoctor.cli.streams import LONGEST_HEALTH_LINE
 from envdoctor.engine.config import Options, resolve_settings
 from envdoctor.model.report import Report
 from envdoctor.output.formats import write_report
 
-_LONGEST_LINE = 1000  # Docker keeps 4096 bytes
 _TIME_TO_ANSWER = 0.25
 
 
@@ -41,14 +41,8 @@ def command(
     if as_json:
         write_report(report, "json", sys.stdout)
     else:
-        print(printable(_line(report))[:_LONGEST_LINE])
+        print(printable(_line(report))[:LONGEST_HEALTH_LINE])
     return int(report.failed)
-
-
-def refuse(message: str) -> int:
-    """Docker reserves the status 2."""
-    print(f"unhealthy: {message}"[:_LONGEST_LINE])
-    return 1
 
 
 def _line(report: Report) -> str:

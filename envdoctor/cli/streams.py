@@ -8,6 +8,8 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+LONGEST_HEALTH_LINE = 1000  # Docker keeps 4096 bytes
+
 
 def make_streams_forgiving() -> None:
     for name in ("stdout", "stderr"):

@@ -9,7 +9,7 @@ from types import ModuleType
 from envdoctor.base.entry_points import entry_points
 from envdoctor.base.errors import CannotTell, UsageError
 from envdoctor.base.files import names_in
-from envdoctor.base.tasks import Task, describe_crash
+from envdoctor.base.tasks import Task, crash_and_cause, describe_crash
 from envdoctor.model.declarations import Check
 from envdoctor.model.findings import Result
 from envdoctor.model.report import area_of
@@ -22,7 +22,7 @@ _NOT_LOADED = "plugin"  # the area of the checks that stand in for such plug-ins
 
 
 def built_in_ids() -> list[str]:
-    """From the files' names, so that no check is imported before it is wanted."""
+    """Returns them from the files' names, so that no check is imported before it is wanted."""
     root = importlib.import_module(BUILT_IN_PACKAGE).__path__[0]
     ids = {  # a folder that holds only bytecode may be left beside the file that replaced it
         f"{area}.{file.removesuffix('.py')}"
@@ -48,11 +48,12 @@ def load_built_in(check_id: str) -> Check:
         module = importlib.import_module(f"{BUILT_IN_PACKAGE}.{check_id}")
         return next(check for check in _checks_in(module) if check.id == check_id)
     except Exception as failure:  # one of envdoctor's own dependencies may be what is broken
-        return _stand_in(check_id, f"could not be loaded: {describe_crash(failure)}")
+        trouble = f"could not be loaded: {crash_and_cause(failure)}"
+        return _stand_in(check_id, trouble)._replace(healthcheck=True)  # it may be one
 
 
 def load_plugins(deadline: float) -> list[Check]:
-    """A plug-in that fails or hangs while loading becomes one `unknown` check."""
+    """Returns their checks, and an `unknown` one for each that fails or hangs while loading."""
     loading = [(entry.name, Task(entry.load)) for entry in entry_points(PLUGIN_GROUP)]
     now = time.monotonic()
     patience = now + min(_PLUGIN_LOAD_SECONDS, (deadline - now) / 2)

@@ -1,22 +1,24 @@
 """Merges flags with `[tool.envdoctor]` into Settings."""
 
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envdoctor.base.errors import UsageError
-from envdoctor.base.files import names_in, parse_toml, text_or_empty
+from envdoctor.base.files import each_name_in, parse_toml, text_or_empty
 from envdoctor.base.tasks import Task
 from envdoctor.base.units import parse_duration, parse_size
-from envdoctor.facts.python.target import interpreter_named, users_variables
+from envdoctor.facts.python.target import interpreter_named, is_safe_to_start, users_variables
 from envdoctor.model.settings import Settings
 
 FORMATS = ("text", "json", "markdown", "junit")
 _TIMEOUT, _DEEP_TIMEOUT, _HEALTHCHECK_TIMEOUT = 30.0, 600.0, 10.0
 _LEAST_PATIENCE = 2.0
-_PROJECT_FILES = {"pyproject.toml", "setup.py", "environment.yml", "environment.yaml"}
+_PROJECT_MARKS = r"\.git|pyproject\.toml"
+_NEAR_PROJECT_MARKS = rf"{_PROJECT_MARKS}|setup\.py|environment\.ya?ml|requirements.*\.txt"
 _NAMES = (list, str), "a list of strings"
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "python": ((str,), "a path"),
@@ -49,7 +51,7 @@ class Options(NamedTuple):
 
 
 def resolve_settings(options: Options, *, healthcheck: bool = False) -> Settings:
-    """Raises UsageError for a value that is wrong, naming where it was given."""
+    """Returns the settings. Raises UsageError for a wrong value, naming where it was given."""
     # The project's own deadline is not known yet, and its folder may be on a stuck mount.
     patience = _HEALTHCHECK_TIMEOUT if healthcheck else _TIMEOUT
     if options.timeout is not None:
@@ -77,6 +79,11 @@ def _settings_from(options: Options, healthcheck: bool) -> Settings:
     if "python" in flags:  # the project's own may not exist on this machine
         config.pop("python", None)
     values = _parsed(config, f"{config_file}: [tool.envdoctor] ", project, variables)
+    if "python" in values and not is_safe_to_start(values["python"], project):
+        raise UsageError(
+            f"{config_file}: [tool.envdoctor] python must name an interpreter or an environment, "
+            f"and {config['python']} is another program. If you trust it, name it with --python"
+        )
     values |= _parsed(flags, "--", working_folder, variables)
     if healthcheck:  # the project's settings are made for `check`, which may be slow
         values["deep"] = flags.get("deep", False)
@@ -121,15 +128,14 @@ def _script_and_folder(
 
 
 def _project_folder(folder: Path, working_folder: Path) -> Path:
-    """A stray requirements.txt further up, as in a home folder, is not this project's."""
+    """Returns the nearest project. A stray requirements.txt further up, as at home, marks none."""
     home = os.path.expanduser("~")
     for candidate in (folder, *folder.parents):
         near = candidate == folder or candidate.is_relative_to(working_folder)
         if not near and (str(candidate) == home or candidate == candidate.parent):
             break
-        names = {name.lower() for name in names_in(candidate)}
-        lists = any(name.startswith("requirements") and name.endswith(".txt") for name in names)
-        if names & {".git", "pyproject.toml"} or (near and (lists or names & _PROJECT_FILES)):
+        marks = _NEAR_PROJECT_MARKS if near else _PROJECT_MARKS
+        if any(map(re.compile(marks, re.I).fullmatch, each_name_in(candidate))):
             return candidate
     return folder
 

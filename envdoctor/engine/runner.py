@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from envdoctor.base.errors import CannotTell, NotApplicable
 from envdoctor.base.process import Children
-from envdoctor.base.tasks import Task, describe_crash
+from envdoctor.base.tasks import Task, crash_and_cause
 from envdoctor.engine.assembly import CheckRun, assemble
 from envdoctor.engine.catalogue import built_in_ids, load_built_in, load_plugins, require_known
 from envdoctor.engine.facts import Facts
@@ -100,5 +100,5 @@ def conclude(check: Check, results: list[Result], failure: BaseException | None)
         return CheckRun(check, list(results))
     status: Status = "skipped" if isinstance(failure, NotApplicable) else "unknown"
     foreseen = isinstance(failure, NotApplicable | CannotTell)
-    reason = str(failure) if foreseen else f"crashed: {describe_crash(failure)}"
+    reason = str(failure) if foreseen else f"crashed: {crash_and_cause(failure)}"
     return CheckRun(check, list(results), status, reason, crashed=not foreseen)

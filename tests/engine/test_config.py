@@ -71,7 +71,7 @@ def test_the_python_call_returns_the_report(shell):
 
 def test_a_project_folder_that_never_answers_is_given_up(project, monkeypatch):
     answered = threading.Event()
-    monkeypatch.setattr("envdoctor.engine.config.names_in", lambda _: answered.wait() and [])
+    monkeypatch.setattr("envdoctor.engine.config.each_name_in", lambda _: answered.wait() and [])
     with pytest.raises(envdoctor.UsageError, match="mount"):
         resolve_settings(Options(timeout="0.1"))
     answered.set()

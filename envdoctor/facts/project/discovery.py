@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from envdoctor.base.files import names_in
+from envdoctor.base.files import each_name_in, names_in
 from envdoctor.facts.project.model import Project, Role
 from envdoctor.model.declarations import probe
 from envdoctor.model.settings import Settings
@@ -22,6 +22,7 @@ _SIDE_WORDS = (
     "all bench build check ci constraint contrib cov debug demo dev doc eval example extra format "
     "full lint local mypy notebook opt pre readthedocs release rtd sphinx style test tool tox typ"
 )
+_TELLING_NAMES = r"requirements|^(pyproject|environment|setup)"  # a data set may lie beside them
 
 
 @probe
@@ -32,7 +33,7 @@ def find_project(settings: Settings) -> Project:
 
 
 def read_project(folder: Path, variables: Mapping[str, str]) -> Project:
-    names = sorted(names_in(folder))
+    names = sorted(filter(re.compile(_TELLING_NAMES, re.I).search, each_name_in(folder)))
     files = [found for found in _files(folder, names) if not _is_for_another_tool(found[0])]
     files.sort(key=lambda found: found[1] != "main")
     if not files:

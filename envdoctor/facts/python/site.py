@@ -1,17 +1,21 @@
 """The folders in which the target finds packages, even when it cannot start."""
 
+import itertools
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor.base.errors import NotApplicable
-from envdoctor.base.files import names_in
+from envdoctor.base.files import each_name_in
 from envdoctor.facts.python.interpreter import Interpreter, Startup
 from envdoctor.facts.python.target import Target
 from envdoctor.model.declarations import probe
 
 _SITE_NAMES = ("site-packages", "dist-packages")
+CROWDED = 20_000
+_BEARS_ON_IMPORTS = r"(?i)(\.(py[cdw]?|so[.\d]*|pth|egg|egg-link)|-info)$"
 
 
 class Site(NamedTuple):
@@ -43,13 +47,20 @@ def find_site(target: Target, startup: Startup) -> Site:
     distinct: dict[str, Path] = {}
     for folder in (*(interpreter.pythonpath if interpreter else ()), *own):
         distinct.setdefault(os.path.realpath(folder), folder)
-    listings = {f: tuple(names_in(f)) for f in distinct.values() if os.path.isdir(f)}
+    listings = {f: path_entries(f) for f in distinct.values() if os.path.isdir(f)}
     own_folders = {os.path.realpath(f) for f in own if f.name.lower() in _SITE_NAMES}
     folders = tuple(f for real, f in distinct.items() if real in own_folders and f in listings)
     roots = [prefix] if target.venv else [prefix, _user_site_root(startup)]
     unshared = {os.path.realpath(f) for f in own if any(map(f.is_relative_to, roots))}
     owned = tuple(folder for folder in folders if os.path.realpath(folder) in unshared)
     return Site(prefix, folders, listings, owned)
+
+
+def path_entries(folder: Path | str) -> tuple[str, ...]:
+    """Returns a sys.path folder's entries. Past the first CROWDED, only code and its records."""
+    names = each_name_in(folder)
+    first = tuple(itertools.islice(names, CROWDED))
+    return (*first, *filter(re.compile(_BEARS_ON_IMPORTS).search, names))
 
 
 def _user_site_root(startup: Startup) -> Path:

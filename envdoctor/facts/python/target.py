@@ -1,6 +1,7 @@
 """Which interpreter to examine, told from the disk alone."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping
@@ -20,6 +21,8 @@ _THROW_AWAY_MARKS = (
     "../CACHEDIR.TAG",
     "../../CACHEDIR.TAG",
 )
+_BINARY_MARKS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # also PE, Mach-O
+_MOST_LINKS = 64
 
 
 class Target(NamedTuple):
@@ -107,6 +110,30 @@ def interpreter_named(given: str, base: Path, variables: Mapping[str, str], sett
     if found := find_program(given, variables):
         return found
     raise UsageError(f"{setting}: {given or 'an empty path'} does not exist")
+
+
+def is_safe_to_start(python: Path, project: Path) -> bool:
+    """Returns whether it is a Python's binary, or a program outside the project named like one."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))
+    project = Path(os.path.realpath(project))
+    above = (folder for folder in project.parents if not home.is_relative_to(folder))
+    project = next((folder for folder in above if os.path.exists(folder / ".git")), project)
+    for _ in range(_MOST_LINKS):
+        python = Path(os.path.realpath(python.parent), python.name)
+        is_users_shim = home.is_relative_to(project) and python.parent.name == "shims"
+        is_own = python.is_relative_to(project) and not is_users_shim
+        if not is_own or not os.path.islink(python):
+            break
+        python = python.parent / os.readlink(python)
+    if not os.path.isfile(python):  # nothing can run, and python.interpreter says why
+        return True
+    if not re.search("python|pypy", python.name, re.I):
+        return False
+    if not is_own or not os.access(python, os.R_OK):
+        return not is_own
+    with open(python, "rb") as file:
+        # An empty one is damage to report.
+        return (head := file.read(4)).startswith(_BINARY_MARKS) or not head
 
 
 def users_variables(variables: Mapping[str, str]) -> dict[str, str]:

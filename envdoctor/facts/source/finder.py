@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from envdoctor.base.files import names_in, text_or_empty
+from envdoctor.base.files import text_or_empty
 from envdoctor.facts.python.interpreter import Interpreter
-from envdoctor.facts.python.site import Site
+from envdoctor.facts.python.site import CROWDED, Site, path_entries
 
 
 class Module(NamedTuple):
@@ -66,7 +66,7 @@ class Finder:
         for folder in folders:
             if found := self.candidates(name, folder):
                 return found[0]
-            if last in self.listing(folder) and os.path.isdir(os.path.join(folder, last)):
+            if self._has_folder(folder, last):
                 portions.append(os.path.join(folder, last))
             elif not self.listing(folder) and last in self._archive(folder):
                 return Module(name, "archive", folder)
@@ -77,10 +77,10 @@ class Finder:
     def candidates(self, name: str, folder: str) -> list[Module]:
         """The package and the files of this name in one folder, the winner first."""
         last = name.rpartition(".")[2]
-        if last not in self.stems(folder):
+        if last not in self.stems(folder) and not self._is_crowded(folder):
             return []
         found = [Module(name, "file", file, file) for file in self._files(folder, last)]
-        if last in self.listing(folder):
+        if self._has_folder(folder, last):
             package = os.path.join(folder, last)
             if code := self._files(package, "__init__"):
                 found.insert(0, Module(name, "package", package, code[0], (package,)))
@@ -89,7 +89,7 @@ class Finder:
     def listing(self, folder: str) -> dict[str, str]:
         """Entries by the name that Python compares: on Windows it ignores the suffix's case."""
         if folder not in self._listings:
-            names = names_in(folder)
+            names = path_entries(folder)
             keys = map(_with_lower_suffix, names) if self._windows else names
             self._listings[folder] = dict(zip(keys, names, strict=True))
         return self._listings[folder]
@@ -98,6 +98,10 @@ class Finder:
         """The entries up to their first dot: all the modules that the folder could have."""
         if folder not in self._stems:
             self._stems[folder] = {name.partition(".")[0] for name in self.listing(folder)}
+            if self._is_crowded(folder):  # of the packages left out, those that hide another
+                others = (other for other in self.path if not self._is_crowded(other))
+                names = {name for other in others for name in self.stems(other)}
+                self._stems[folder] |= {name for name in names if self._has_folder(folder, name)}
         return self._stems[folder]
 
     def hook_files(self) -> list[str]:
@@ -108,6 +112,13 @@ class Finder:
             for name in self._site.listings[folder]
             if "editable" in name and name.endswith(".py")
         ]
+
+    def _is_crowded(self, folder: str) -> bool:
+        return len(self.listing(folder)) >= CROWDED
+
+    def _has_folder(self, folder: str, name: str) -> bool:
+        may_have = name in self.listing(folder) or self._is_crowded(folder)
+        return may_have and os.path.isdir(os.path.join(folder, name))
 
     def _files(self, folder: str, stem: str) -> list[str]:
         listing = self.listing(folder)

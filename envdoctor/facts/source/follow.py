@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from envdoctor.base.files import names_in, text_or_empty
+from envdoctor.base.files import each_name_in, text_or_empty
 from envdoctor.base.units import MIB
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.python.site import Site
@@ -58,7 +58,7 @@ def _has_safe_path(settings: Settings, interpreter: Interpreter) -> bool:
 
 
 def _scripts_in(folder: Path) -> list[Path]:
-    names = [name for name in names_in(folder) if name.lower().endswith(".py")]
+    names = [name for name in each_name_in(folder) if name.lower().endswith(".py")]
     names = [name for name in names if not re.fullmatch(_NOT_SCRIPTS, name, re.I)]
     names.sort(key=lambda name: (not name.lower().startswith(_LIKELY_FIRST), name))
     return [folder / name for name in names[: 2 * _MOST_SCRIPTS] if os.path.isfile(folder / name)]
