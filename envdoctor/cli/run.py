@@ -66,8 +66,10 @@ def command(
     if launch.env_wrapper and not python:
         say(f"`{launch.env_wrapper}` chooses its own Python, so only the machine is checked")
 
+    # Whether enough memory is free is for the wait to say.
+    examined = settings._replace(waits_for_gpus=True, gpu_memory=None) if waits else settings
     # The deadline counts from here, since `uv run` may just have spent minutes installing.
-    report = examine_with_progress(_apart_from_shortage(settings) if waits else settings)
+    report = examine_with_progress(examined)
     print_preflight(report)
     if report.failed and not warn_only:
         say("the job was not started. --warn-only starts it anyway.", "red")
@@ -82,15 +84,6 @@ def command(
     # A shell script may activate any environment, so then the target says nothing of the job.
     status = _run(words, variables, settings if python or launch.python else None)
     os._exit(status)  # the usual way out would end the job's background children
-
-
-def _apart_from_shortage(settings: Settings) -> Settings:
-    """Whether there are enough GPUs is for the wait to say. It passes over faulty ones."""
-    return settings._replace(
-        gpu_memory=None,
-        skip=(*settings.skip, "gpu.memory"),
-        ignore=(*settings.ignore, "gpu.visibility:count", "gpu.health"),
-    )
 
 
 def _wait(settings: Settings, patience: float) -> "Allotment | None":

@@ -55,6 +55,12 @@ def test_faulty_gpus_are_passed_over(shell, machine):
     assert (outcome.status, outcome.stdout) == (0, "2\n"), outcome
 
 
+def test_a_lost_gpu_is_passed_over_though_it_keeps_cuda_from_starting_on_all(shell, machine):
+    machine({"lost": True}, {}, cu_init=999)
+    outcome = shell.envdoctor("run", *ONLY, "--only", "gpu.health", "--wait", "1m", "echo", "ran")
+    assert (outcome.status, outcome.stdout) == (0, "ran\n"), outcome
+
+
 def test_a_gpu_in_exclusive_use_is_waited_for(machine, start):
     machine({"compute_mode": 3, "procs": "1234:100"}, {})
     run = start(*ONLY, "--wait", "2m", "--gpus", "2", *HOLD)

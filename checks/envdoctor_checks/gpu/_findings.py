@@ -51,14 +51,20 @@ def without_gpus(state: DriverState, settings: Settings, check_id: str) -> Itera
     if state.status == "unknown":
         raise CannotTell(state.reason)
     if settings.gpus and owns_the_count(check_id, settings):
-        yield none_of_those_needed(state, settings.gpus)
+        yield unless_waiting(none_of_those_needed(state, settings.gpus), settings)
     raise NotApplicable(state.reason)
 
 
 def owns_the_count(check_id: str, settings: Settings) -> bool:
     """Whether this is the check to report `--gpus` on a machine without any."""
     owners = ("gpu.visibility", "gpu.memory", "gpu.health", "gpu.driver")
-    return check_id == next(filter(settings.selects, owners), None)
+    running = (owner for owner in owners if owner != "gpu.memory" or not settings.waits_for_gpus)
+    return check_id == next(filter(settings.selects, running), None)
+
+
+def unless_waiting(finding: Finding, settings: Settings) -> Finding:
+    """Returns a note under `run --wait`, which waits for enough GPUs and passes over bad ones."""
+    return finding._replace(severity="note") if settings.waits_for_gpus else finding
 
 
 def none_of_those_needed(state: DriverState, needed: int) -> Finding:

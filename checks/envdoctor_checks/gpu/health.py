@@ -16,7 +16,13 @@ from envdoctor import (
 from envdoctor.fixes.gpu_selection import choose
 from envdoctor.fixes.nvidia_driver import on_the_host, reboot
 from envdoctor.gpu import Driver, DriverState, Failure, Gpu, VisibleGpus
-from envdoctor_checks.gpu._findings import ONE_IS_DOWN, subject_of, unusable, without_gpus
+from envdoctor_checks.gpu._findings import (
+    ONE_IS_DOWN,
+    subject_of,
+    unless_waiting,
+    unusable,
+    without_gpus,
+)
 
 _NO_POWER, _LOST, _RESET_REQUIRED, _UNKNOWN = 8, 15, 16, 999
 _CONDITIONS = {
@@ -49,7 +55,8 @@ def health(
         return
     gpus = [gpu for gpu in state.driver.gpus if not gpu.denied]
     if ailing := [gpu for gpu in gpus if gpu.failure or not gpu.health.flawless]:
-        yield from _faults(ailing, state.driver, visible, system, settings)
+        for finding in _faults(ailing, state.driver, visible, system, settings):
+            yield unless_waiting(finding, settings)
     yield Summary(f"no fault on {count(sum(not gpu.failure for gpu in gpus), 'GPU')}")
 
 

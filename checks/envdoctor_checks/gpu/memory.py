@@ -58,6 +58,8 @@ def memory(
     gets the host's process numbers, so there a holder is usually "outside this container". A GPU
     with unified memory is judged by the machine's available memory.
     """
+    if settings.waits_for_gpus:
+        raise NotApplicable("`run --wait` starts the job once enough memory is free")
     if not (state.driver and visible):
         yield from without_gpus(state, settings, "gpu.memory")
         return

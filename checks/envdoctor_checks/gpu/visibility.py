@@ -20,7 +20,7 @@ from envdoctor.facts.gpu.ranks import local_ranks
 from envdoctor.facts.gpu.visible import gpus_meant, named_for_the_runtime, scheduler_of
 from envdoctor.fixes.gpu_selection import choose
 from envdoctor.gpu import VARIABLE, Driver, DriverState, Gpu, VisibleGpus
-from envdoctor_checks.gpu._findings import TOO_FEW, unusable, without_gpus
+from envdoctor_checks.gpu._findings import TOO_FEW, unless_waiting, unusable, without_gpus
 
 _FLAWS = {
     "negative": "ends the list",
@@ -53,7 +53,8 @@ def visibility(
     if not (state.driver and visible):
         yield from without_gpus(state, settings, "gpu.visibility")
         return
-    yield from _faults(state.driver, visible, settings)
+    for finding in _faults(state.driver, visible, settings):
+        yield unless_waiting(finding, settings) if finding.subject == "count" else finding
     yield Recorded("gpu", {"visible GPUs": str(len(visible.gpus))})
     labels = listed([gpu.label for gpu in visible.gpus], most=8)
     seen = f"the job will see {len(visible.gpus)} of {count(len(state.driver.gpus), 'GPU')}"

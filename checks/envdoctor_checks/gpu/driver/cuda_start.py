@@ -93,7 +93,12 @@ def cuda_faults(
     explained = any(finding.severity == "error" for finding in stuck)
     if not (finding or expected or explained) and (start.code or start.crashed):
         finding = _failed_start(driver, start, hardware, system)
-    if finding:
+    # A note explains nothing, and under `run --wait` that is all gpu.health makes of a lost GPU.
+    waits = settings.waits_for_gpus and settings.selects("gpu.health")
+    lost = any(
+        gpu.failure and gpu.failure.kind == "failing" and not gpu.denied for gpu in driver.gpus
+    )
+    if finding and not (waits and lost and ONE_IS_DOWN in finding.symptom_of):
         harmless = visible.hidden_on_purpose and not settings.gpus
         yield finding._replace(severity="warning") if harmless else finding
 
