@@ -31,6 +31,11 @@ def supply(missing: _Libraries, build: Build, job: GpuWorkload, installer: Insta
         return _into_the_toolkit(build, job, installer)
     nearby = [library.elsewhere for library in missing if library.elsewhere]
     pointing = [_point_at(missing, job)] if len(nearby) == len(missing) else []
+    if unknown := [library for library in missing if library.stem not in WHEELS]:
+        known = [library for library in missing if library.stem in WHEELS]
+        others = supply(known, build, job, installer) if known else []
+        names = listed([library.name for library in unknown])
+        return pointing or [*others, Fix(f"Install {names} where {build.title} looks")]
     has_own_wheels = build.extra or build.requires
     if not build.cuda or (pointing and (not has_own_wheels or all(copy.wheel for copy in nearby))):
         return pointing
@@ -103,6 +108,8 @@ def keep_one_cuda(library: NeededLibrary, build: Build, job: GpuWorkload) -> Fix
 
 
 def newer_wheel(stem: str, oldest: tuple[int, ...], build: Build, machine: Machine) -> Fix:
+    if stem not in WHEELS:
+        return Fix(f"Install {stem} {dotted(oldest)} or newer where {build.title} looks")
     name = wheel_name(stem, build.cuda or oldest)
     limit = cudnn_limit(build.cudnn, machine) if stem == "cudnn" else []
     wanted = limit[0] if limit else f"{name}>={dotted(oldest)},<{oldest[0] + 1}"

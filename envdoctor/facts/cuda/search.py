@@ -16,7 +16,7 @@ from envdoctor.facts.cuda.libraries import (
     NeededLibrary,
     suits,
 )
-from envdoctor.facts.cuda.library_names import file_name, file_names, stem_of, wheel_name
+from envdoctor.facts.cuda.library_names import WHEELS, file_name, file_names, stem_of, wheel_name
 from envdoctor.facts.cuda.library_versions import Identifier, search_file
 from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, GpuWorkload
 from envdoctor.facts.frameworks.model import Build
@@ -123,7 +123,12 @@ class Search:
                 self._libraries = {**kept, "cudart": NeededLibrary("cudart", name, copies)}
 
     def _versioned(self, stem: str) -> list[str]:
-        return file_names(stem, self._build.cuda, self._build.cudnn, self._system)
+        if stem in WHEELS:
+            return file_names(stem, self._build.cuda, self._build.cudnn, self._system)
+        # The tables do not know a plug-in's library, so any version that is here will do.
+        paths = self._every_version(stem, *self._loading.first, *self._loading.last)
+        plain = f"{stem}.dll" if self._system == "windows" else f"lib{stem}.so"
+        return list(dict.fromkeys((*map(os.path.basename, paths), plain)))
 
     def _copies(self, stem: str, name: str, chain: _Chain) -> tuple[LibraryCopy, ...]:
         distinct: dict[str, tuple[str, str]] = {}
@@ -187,9 +192,9 @@ class Search:
                     return found
         return None
 
-    def _every_version(self, stem: str) -> Iterator[str]:
+    def _every_version(self, stem: str, *own_folders: Path) -> Iterator[str]:
         pattern = f"{stem}64_*.dll" if self._system == "windows" else f"lib{stem}.so.*"
-        for folder in self._likely_folders():
+        for folder in (*own_folders, *self._likely_folders()):
             yield from sorted(glob.glob(os.path.join(glob.escape(str(folder)), pattern)))
 
     def _likely_folders(self) -> tuple[Path, ...]:

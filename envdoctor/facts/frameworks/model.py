@@ -20,7 +20,8 @@ class Loading(NamedTuple):
     binaries: tuple[Path, ...] = ()
     """Its ELF files in loading order: their DT_NEEDED and search paths count."""
     opens: tuple[str, ...] = ()
-    """Libraries that it must open at run time, by stem: `cublas`."""
+    """Libraries that it must open at run time, by stem: `cublas`. Of one that envdoctor's tables
+    do not know, such as `cutensor`, any version will do."""
     may_open: tuple[str, ...] = ()
     """Stems that are judged if they are there, and not missed if they are not."""
     guessed: bool = False

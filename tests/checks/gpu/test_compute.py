@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.driver import simulate_driver
-from tests.support.frameworks import cudnn_library, put_on_library_path
+from tests.support.frameworks import cudnn_library, library, put_on_library_path
 from tests.support.tools import BIN
 from tests.support.wheels import install_wheel
 
@@ -13,7 +13,7 @@ from pathlib import Path
 from envdoctor.frameworks import Adapter, Build, Loading
 
 def read(installed, context):
-    loading = Loading(opens=("cudnn",))
+    loading = Loading(opens=tuple(context.variables.get("TOY_OPENS", "cudnn").split()))
     folder = installed[0].location / "toy"
     return Build("toy", "Toy", installed[0], folder, "cuda", (12, 4), (9, 5), ("sm_80",), loading)
 
@@ -65,6 +65,24 @@ def test_a_plug_in_framework_gets_the_whole_verdict(shell, toy):
     report = shell.check(only="gpu")
     assert "Toy 1.0 was built for cuDNN 9.5" in report.only_fault("gpu.cudnn").message
     assert report.status[CHECK] == "skipped"
+
+
+def test_a_library_that_the_tables_do_not_know_is_looked_for_and_named(shell, toy):
+    toy()
+    shell.env["TOY_OPENS"] = "cutensor"
+    finding = shell.check(only="gpu.cuda").only_fault("gpu.cuda")
+    assert "will not find libcutensor.so," in finding.message and not finding.command
+
+    shell.env["TOY_OPENS"] = "cutensor cudart"
+    finding = shell.check(only="gpu.cuda").only_fault("gpu.cuda")
+    assert "nvidia-cuda-runtime-cu12" in finding.command and "cutensor" not in finding.command
+    assert "libcutensor.so" in finding.fixes[1]["description"]
+
+    shell.env.update(TOY_OPENS="cutensor", CUDA_HOME=str(shell.folder / "toolkit"))
+    shell.write("toolkit/lib64/libcutensor.so.2", library("libcutensor.so.2"))
+    shell.cure(shell.check(only="gpu.cuda").only_fault("gpu.cuda"))
+    assert shell.python("import ctypes; ctypes.CDLL('libcutensor.so.2')").succeeded
+    assert shell.check(only="gpu.cuda").status["gpu.cuda"] == "ok"
 
 
 def test_a_sound_framework_passes_and_leaves_nothing_behind(shell, toy):
