@@ -69,6 +69,7 @@ class Installs:
             self._refuse_broken_pins(written, resolutions)
         if exact or first != Install(first.requirement):
             pins = [conflict.who(self._folder) for conflict in conflicts if conflict.line]
+            changing |= self._resolver.chosen_for_frameworks(changing) if exact else set()
             return self._as_written(wishes, changing)._replace(against=tuple(pins))
         movers = {mover.name: mover for found in resolutions for mover in found.movers}
         for resolution in resolutions:

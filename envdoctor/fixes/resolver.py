@@ -92,6 +92,15 @@ class Resolver:
             and self._can_be_named(package.name)
         ]
 
+    def chosen_for_frameworks(self, changing: Collection[str]) -> set[str]:
+        """Returns the packages whose versions go with a changing framework, and so cannot stay."""
+        names = [framework.name for framework in self.frameworks_among(changing)]
+        required = (spec for name in names for spec in self._graph.requirements_of(name))
+        chosen = {spec.name for spec in required if _is_cap(spec.specifier)}
+        if names:  # these also come through extras
+            chosen.update(name for name in self._on if name.startswith("nvidia-"))
+        return {name for name in chosen if not framework_of(name)}
+
     def caps_to_keep(self, changing: Collection[str]) -> list[Spec]:
         """Returns other packages' upper limits on what the changing ones require."""
         below = {spec.name for name in changing for spec in self._graph.requirements_of(name)}

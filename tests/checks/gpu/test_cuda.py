@@ -46,6 +46,21 @@ def test_an_old_driver_gets_a_build_that_it_runs_and_no_leftover_stays(shell):
     assert not list(venv.site.glob("nvidia_cudnn_cu13*")) and verdict(shell).healthy
 
 
+def test_a_new_build_keeps_the_projects_pins_but_not_those_of_the_old_builds_wheels(shell):
+    venv = shell.venv(pip=True)
+    install_torch(shell, venv)
+    install_wheel(shell, venv, "timm", "1.0")
+    shell.write("requirements.txt", "torch==2.5.1\nnvidia-cudnn-cu12==9.1.0\ntimm==1.0\n")
+    simulate_driver(shell, gpu0={"cc": "12.0"})
+    finding = verdict(shell).only_fault("gpu.arch")
+    assert "timm==1.0" in finding.command and "goes against" in finding.fixes[0]["description"]
+
+    newer = torch_wheel("2.7.1+cu128", "12.8", "9.7.1", TURING_TO_BLACKWELL)
+    publish(shell, newer, runtime_wheel("12.8"), cudnn_wheel("9.7.1"))
+    shell.cure(finding)
+    assert verdict(shell).healthy
+
+
 def test_a_build_that_suits_neither_driver_nor_gpu_is_one_finding(shell):
     install_torch(shell, shell.venv(), **CUDA_13)
     simulate_driver(shell, **DRIVER_470, gpu0=V100)
