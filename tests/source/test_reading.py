@@ -5,9 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envdoctor.facts.source.flow import statements
-from envdoctor.facts.source.parsing import parse, parse_for_imports
+from envdoctor.facts.source.parsing import parse, parse_for_imports, skeleton
 from envdoctor.facts.source.path_edits import PathEdits
-from envdoctor.facts.source.skeleton import skeleton
 from envdoctor.source import Certainty, SourceFile, uses_in
 
 CERTAIN, POSSIBLE, GUARDED = Certainty.CERTAIN, Certainty.POSSIBLE, Certainty.GUARDED

@@ -61,7 +61,7 @@ class Finder:
         return chain
 
     def search(self, name: str, folders: Iterable[str]) -> Module | None:
-        """A folder without `__init__.py` counts only if no real module comes after it."""
+        """Returns the module. A folder without `__init__.py` loses to any real one after it."""
         last, portions = name.rpartition(".")[2], []
         for folder in folders:
             if found := self.candidates(name, folder):
@@ -126,7 +126,7 @@ class Finder:
         return [path for name in names if os.path.isfile(path := os.path.join(folder, name))]
 
     def _editable(self, name: str) -> Module | None:
-        """Through the table in the finder that setuptools writes for `pip install -e`."""
+        """Returns the module that the table of setuptools' `pip install -e` finder names."""
         for hook in self.hook_files():
             entry = rf"^MAPPING\b.*?'{re.escape(name)}': '([^']+)'"
             if mapped := re.search(entry, text_or_empty(hook), re.M):

@@ -17,7 +17,7 @@ Step = tuple[ast.stmt, int]
 
 
 def statements(tree: ast.Module, *, is_script: bool) -> Iterator[Step]:
-    """Compound statements come before those in their blocks."""
+    """Yields each statement with its certainty, a compound one before those in its blocks."""
     return _Walk(tree, is_script).block(tree.body, Certainty.CERTAIN)
 
 

@@ -171,7 +171,7 @@ class Follower:
         return self._own_folders[folder]
 
     def _is_own_folder(self, folder: Path) -> bool:
-        """Not one that an installer fills, even if that lies inside the project."""
+        """Returns whether it is the project's: one that an installer fills never is."""
         if folder == self._settings.folder:
             return True
         filled = folder.name.endswith(("-packages", ".egg")) or any(

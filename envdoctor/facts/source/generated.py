@@ -28,7 +28,7 @@ class ModuleWriters:
         self._trees: dict[Path, ast.Module | None] = {}
 
     def have_run(self, files: Iterable[SourceFile], paused_at: Mapping[Path, int]) -> bool:
-        """`files` have run so far: to their end, or to the line in `paused_at`."""
+        """Returns whether any has, in `files`, which ran to their end or to their `paused_at`."""
         waiting: list[tuple[ast.Call, SourceFile]] = []
         functions: dict[str, list[tuple[ast.AST, SourceFile]]] = {}
         for file in files:

@@ -30,7 +30,7 @@ class SourceFile(NamedTuple):
     """For a notebook, the line of `text` at which each cell starts."""
 
     def place(self, line: int) -> str:
-        """`train.py:12`."""
+        """Returns the line as shown to the user: `train.py:12`."""
         if self.cell_starts:
             return f"{self.shown}, cell {bisect.bisect_right(self.cell_starts, line)}"
         return f"{self.shown}:{line}"

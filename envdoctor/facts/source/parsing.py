@@ -4,6 +4,7 @@ import ast
 import contextlib
 import re
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 from envdoctor.base.files import Unreadable, read_bytes, read_text
@@ -15,6 +16,21 @@ _LARGEST_NOTEBOOK = 32 * MIB  # nearly all of it is output
 _FILE_NAME = "<examined source>"
 _FUNCTION = r"\n( *)def .*(?:\n\1[ )].*|\n(?=\n))*"
 _BEARS_ON_IMPORTS = ("import ", "sys.path", "sys.modules", "meta_path", "addsitedir", "install")
+_TOKEN = re.compile(
+    r'''"""(?:\\.|[^\\])*?(?:"""|\\?\Z)|\'\'\'(?:\\.|[^\\])*?(?:\'\'\'|\\?\Z)'''
+    r"""|"(?:\\.|[^\\"\n])*"?|'(?:\\.|[^\\'\n])*'?|\#[^\n]*|\\\n|[][(){}\n]""",
+    re.S,
+)
+_COMPOUND = re.compile(
+    r"(?:async\s+)?(if|elif|else|try|except|finally|for|while|with|def|class)\b\s*(\w*)"
+)
+_PLAIN_HEADERS = {
+    "elif": "elif UNKNOWN:",
+    "else": "else:",
+    "try": "try:",
+    "except": "except Exception:",
+    "finally": "finally:",
+}
 # The compiler warns of such things as "\d" in a string, which is no business of ours.
 warnings.filterwarnings("ignore", module=_FILE_NAME)
 
@@ -32,12 +48,8 @@ def read_code(path: Path) -> tuple[str, tuple[int, ...]]:
 
 
 def parse(text: str) -> ast.Module | None:
-    """Statements that envdoctor's own Python cannot parse are left out, and the rest is kept."""
-    if tree := parse_exactly(text):
-        return tree
-    from envdoctor.facts.source.skeleton import skeleton
-
-    return parse_exactly(skeleton(text))
+    """Returns the tree, less the statements that envdoctor's own Python cannot parse."""
+    return parse_exactly(text) or parse_exactly(skeleton(text))
 
 
 def parse_for_imports(text: str) -> ast.Module | None:
@@ -77,9 +89,53 @@ def _notebook(path: Path) -> tuple[str, tuple[int, ...]]:
 
 
 def _without_magic(line: str) -> str:
-    """`!pip install x` becomes a call with that text, and `%cd` an unknown change of sys.path."""
+    """Turns `!pip install x` into a call, and `%cd` into an unknown change of sys.path."""
     magic = re.match(r"(\s*)[%!]([%a-zA-Z].*)", line)
     if not magic:
         return line
     moves = magic[2].startswith("cd ")
     return magic[1] + ("sys.path.append(folder)" if moves else f"system({magic[2]!r})")
+
+
+def skeleton(text: str) -> str:
+    """Returns code of an older or newer syntax as code that parses, with its blocks and lines."""
+    rewritten = []
+    for line, height in _logical_lines(text):
+        code = line.strip()
+        indent = line[: len(line) - len(line.lstrip())].replace("\f", "").expandtabs(8)
+        statement = indent + _parsable(code) if code else ""
+        rewritten.append(statement + "\n" * (height - statement.count("\n")))
+    return "".join(rewritten)
+
+
+def _logical_lines(text: str) -> Iterator[tuple[str, int]]:
+    """Yields each logical line without its comments, and how many lines it spans."""
+    text += "\n"
+    depth, position, line = 0, 0, ""
+    for token in _TOKEN.finditer(text):
+        line += text[position : token.start()] + ("" if token[0][0] == "#" else token[0])
+        position = token.end()
+        depth = max(0, depth + (token[0] in "([{") - (token[0] in ")]}"))
+        if token[0] == "\n" and not depth:
+            yield line, line.count("\n")
+            line = ""
+
+
+def _parsable(code: str) -> str:
+    compound, opens_block = _COMPOUND.match(code), code.endswith(":")
+    if not compound and not opens_block:
+        if parse_exactly(code):
+            return code
+        return "sys.path.append(unknown)" if "sys.path" in code else "pass"
+    keyword, name = compound.groups() if compound else ("", "")
+    if keyword == "except" and re.fullmatch(r"except \w+:", code):
+        return code
+    if keyword in _PLAIN_HEADERS:
+        header = _PLAIN_HEADERS[keyword]
+    elif keyword in ("def", "class"):
+        header = f"{keyword} {name}():"
+    elif keyword and parse_exactly(f"{code} pass" if opens_block else code):
+        return code
+    else:
+        header = "if UNKNOWN:"
+    return header if opens_block else f"{header} pass"

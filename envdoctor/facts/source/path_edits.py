@@ -103,7 +103,7 @@ class PathEdits:
 
 
 def _text(node: ast.expr) -> str:
-    """`sys.path` for `sys.path[:0]`."""
+    """Returns the expression without its subscript: `sys.path` for `sys.path[:0]`."""
     if isinstance(node, ast.Subscript):
         return _text(node.value)
     if isinstance(node, ast.Attribute):

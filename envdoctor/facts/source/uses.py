@@ -16,7 +16,7 @@ _REPLACES_STDOUT = ("reconfigure", "sys.stdout", "redirect_stdout", "def print",
 
 
 def uses_in(file: SourceFile) -> list[Use]:
-    """Only through names that nothing else in the file binds."""
+    """Returns the uses of imported names, of those that nothing else in the file binds."""
     tree = parse(file.text)
     if tree is None:
         return []
