@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.plugins import install_plugin, own_envdoctor
 from tests.support.shell import Report
-from tests.support.tools import PROJECT, need
+from tests.support.tools import BIN, PROJECT, need
 
 HEAD = "import os, subprocess, sys, time\nfrom envdoctor import *\n"
 
@@ -34,8 +34,16 @@ def test_the_documented_example_installs_and_reports(shell):
 
 
 def test_the_manual_shows_the_example_as_it_is():
-    example = (PROJECT / "docs/examples/plugin/envdoctor_lfs.py").read_text()
-    assert example in (PROJECT / "docs/plugins.md").read_text()
+    for file in ("envdoctor_lfs.py", "test_lfs.py"):
+        example = (PROJECT / "docs/examples/plugin" / file).read_text()
+        assert example in (PROJECT / "docs/plugins.md").read_text()
+
+
+def test_the_manuals_own_tests_pass(shell):
+    shutil.copytree(PROJECT / "docs/examples/plugin", shell.folder, dirs_exist_ok=True)
+    api = (PROJECT / "docs/api.md").read_text()
+    shell.write("test_api.py", api.partition("```python")[2].partition("```")[0])
+    assert "2 passed" in shell.call(BIN / "pytest", "-q").stdout
 
 
 @pytest.mark.parametrize(
