@@ -42,7 +42,7 @@ _OWN_PACKAGES = ("envdoctor", "envdoctor_checks", "typer")
 
 
 def _restore_users_locale() -> None:
-    """In the C locale Python 3.7+ exports LC_CTYPE (PEP 538), which would mask a target's fault."""
+    """Takes back the LC_CTYPE that Python sets in the C locale (PEP 538): it would mask a fault."""
     if os.environ.get("LC_CTYPE") not in ("C.UTF-8", "C.utf8", "UTF-8"):
         return
     try:

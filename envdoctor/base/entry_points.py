@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def entry_points(group: str) -> "list[EntryPoint]":
-    """`importlib_metadata.entry_points` raises if any package's entry_points.txt is corrupt."""
+    """Returns the group's. `importlib_metadata.entry_points` raises on any corrupt file."""
     found: dict[tuple[str, str], EntryPoint] = {}
     for folder in filter(None, sys.path):
         for record in names_in(folder):

@@ -28,7 +28,7 @@ class Unreadable(Exception):
 
 
 def read_bytes(path: Path | str, limit: int = DEFAULT_LIMIT) -> bytes:
-    """A regular file's content. Raises Unreadable, and never waits on a FIFO."""
+    """Returns a regular file's content. Raises Unreadable, and never waits on a FIFO."""
     try:
         descriptor = os.open(path, _OPEN_WITHOUT_WAITING)
     except (OSError, ValueError) as error:
@@ -52,12 +52,12 @@ def read_bytes(path: Path | str, limit: int = DEFAULT_LIMIT) -> bytes:
 
 
 def read_text(path: Path | str, limit: int = DEFAULT_LIMIT) -> str:
-    """Like read_bytes, decoded however the file was saved."""
+    """Returns a file's text, however it was saved. Raises Unreadable."""
     return decode(read_bytes(path, limit))
 
 
 def text_or_empty(path: Path | str, limit: int = DEFAULT_LIMIT) -> str:
-    """For a file whose absence or damage is not the caller's business."""
+    """Returns a file's text, or an empty one if it is absent or unreadable."""
     try:
         return read_text(path, limit)
     except Unreadable:
@@ -80,7 +80,7 @@ def each_name_in(folder: Path | str) -> Iterator[str]:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """Raises ValueError, with the line, for text that is not TOML."""
+    """Returns the document. Raises ValueError, with the line, for text that is not TOML."""
     import tomli
 
     try:

@@ -49,7 +49,7 @@ def redact(text: str) -> str:
 
 @functools.cache
 def _secret_values() -> list[str]:
-    """Longest first, since one may hold another."""
+    """Returns the secret variables' values, longest first, since one may hold another."""
     values = (value for name, value in os.environ.items() if _holds_secret(name.upper(), value))
     return sorted(values, key=len, reverse=True)
 

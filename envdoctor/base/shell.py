@@ -41,7 +41,7 @@ def unset_variable(*names: str) -> str:
 
 
 def set_or_unset_variable(name: str, value: str) -> str:
-    """For what is left of a list: an empty variable is not the same as none."""
+    """Returns a command that sets it, or unsets it if the value is empty."""
     return set_variable(name, value) if value else unset_variable(name)
 
 

@@ -62,7 +62,7 @@ class Task(Generic[Value]):
 
 @functools.cache
 def _threads_are_scarce() -> bool:
-    """Each counts towards `ulimit -u` and reserves up to 72 MiB, and children need some too."""
+    """Returns whether a ulimit is tight. A thread counts as a process, and reserves 72 MiB."""
     if sys.platform == "win32":
         return False
     import resource

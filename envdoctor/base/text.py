@@ -72,6 +72,6 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def listed(names: list[str] | tuple[str, ...], most: int = 5) -> str:
-    """`a, b and c`, or `a, b and 7 more`."""
+    """Returns `a, b and c`, or `a, b and 7 more`."""
     shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most else list(names)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

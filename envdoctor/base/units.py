@@ -11,7 +11,7 @@ _AMOUNT = r"\s*(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})\s*([a-z]*)\s*"
 
 
 def size(amount: float) -> str:
-    """`64 MiB`, `1.5 GiB`."""
+    """Returns bytes as text: `64 MiB`, `1.5 GiB`."""
     for unit in ("bytes", "KiB", "MiB", "GiB"):
         if abs(amount) < 1024:
             return f"{round(amount, 1):g} {unit}"
@@ -20,7 +20,7 @@ def size(amount: float) -> str:
 
 
 def parse_size(text: str, setting: str) -> int:
-    """Bytes. `GiB` and a bare `G` are binary, `GB` is decimal."""
+    """Returns bytes. `GiB` and a bare `G` are binary, `GB` is decimal."""
     found = re.fullmatch(_AMOUNT, text.lower())
     unit = re.fullmatch(r"([kmgt])(i?b?)", found[2]) if found else None
     if not found or not unit:

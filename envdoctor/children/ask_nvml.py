@@ -39,7 +39,7 @@ def announce(gpu: int, call: str) -> None:
 
 
 def ask(gpu: int, call: str, *arguments: object, fatal: "Optional[Tuple[int, ...]]") -> "Any":
-    """None for a reading that is not to be had. Raises for the `fatal` codes; None means all."""
+    """Returns a reading, or None. Raises for the `fatal` codes; None means all."""
     announce(gpu, call)
     try:
         return getattr(nvml, call)(*arguments)

@@ -18,7 +18,7 @@ import jittor as jt
 
 
 def gpus() -> Any:
-    """A Jittor process only ever uses the first."""
+    """Returns the first GPU alone, since a Jittor process uses no other."""
     return ["cuda"] if jt.has_cuda and jt.get_device_count() else []
 
 

@@ -7,7 +7,7 @@ import typer
 
 from envdoctor.cli import options
 from envdoctor.cli.examining import examine_with_progress
-from envdoctor.engine.config import Options, resolve_settings
+from envdoctor.engine.config import resolve_settings
 from envdoctor.output.formats import write_report
 
 
@@ -33,9 +33,7 @@ def command(
     or 10 minutes with --deep.
     """
     wanted = options.chosen_format(format_name, as_json)
-    settings = resolve_settings(
-        Options(path, python, only, skip, ignore, strict, deep, gpus, gpu_memory, timeout, wanted)
-    )
+    settings = resolve_settings(options.given(context)._replace(format=wanted))
     report = examine_with_progress(settings, context.obj)
     write_report(report, settings.format, sys.stdout, verbose=verbose)
     return int(report.failed)

@@ -14,14 +14,14 @@ from envdoctor.output.progress import ProgressLine
 
 
 def examine_with_progress(settings: Settings, started: float | None = None) -> Report:
-    """`started` is the command's `context.obj`, for a deadline that includes start-up."""
+    """Returns the report. With `started`, the command's `context.obj`, start-up counts too."""
     with stdout_kept_clean(), ending_children_on_signals(), ProgressLine() as progress:
         return run_checks(settings, progress=progress.waiting_for, started=started)
 
 
 @contextlib.contextmanager
 def ending_children_on_signals() -> Iterator[None]:
-    """Children have sessions of their own, so `timeout` or a closed terminal would miss them."""
+    """Turns SIGTERM and SIGHUP into Stopped, since they miss children in sessions of their own."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
     numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
     for number in numbers:

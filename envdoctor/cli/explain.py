@@ -50,7 +50,7 @@ def command(
 
 
 def _opened(paths: list[str]) -> Iterator[tuple[str | None, BinaryIO]]:
-    """One at a time, so that a thousand ranks' logs need one file descriptor."""
+    """Yields the logs one at a time, so that a thousand ranks' need one file descriptor."""
     for path in paths:
         name = path if len(paths) > 1 else None
         if path == "-":

@@ -11,7 +11,7 @@ from envdoctor.base.process import Children
 from envdoctor.base.secrets import redact
 from envdoctor.cli import options
 from envdoctor.cli.examining import ending_children_on_signals, examine_with_progress
-from envdoctor.engine.config import Options, resolve_settings
+from envdoctor.engine.config import resolve_settings
 from envdoctor.facts.python.interpreter import Startup, start_target
 from envdoctor.facts.python.site import find_site
 from envdoctor.facts.python.target import find_target
@@ -43,6 +43,7 @@ Json = Annotated[bool, typer.Option("--json", help="The result as JSON; the rest
 
 
 def command(
+    context: typer.Context,
     path: options.PathArgument = None,
     egg_info: EggInfo = False,
     dry_run: DryRun = False,
@@ -65,8 +66,7 @@ def command(
     """
     if undoing and (only or skip or ignore):
         raise UsageError("--undo takes back a whole run: leave out --only, --skip and --ignore")
-    given = Options(path, python, only, skip, ignore, None, deep, gpus, gpu_memory, timeout)
-    settings = resolve_settings(given)
+    settings = resolve_settings(options.given(context))
     named = settings.only if only else ()
     if egg_info:
         settings = _metadata_only(settings, named, skipped=settings.skip if skip else ())

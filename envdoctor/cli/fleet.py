@@ -10,7 +10,6 @@ from envdoctor.base.errors import UsageError
 from envdoctor.cli import options
 from envdoctor.cli.examining import ending_children_on_signals
 from envdoctor.cli.streams import stdout_kept_clean
-from envdoctor.engine.config import Options
 from envdoctor.facts.python.target import users_variables
 from envdoctor.fleet.node_request import node_request_for
 from envdoctor.fleet.saving import prepare_folder, save_reports
@@ -79,8 +78,7 @@ def command(
         raise UsageError("--partition, --nodelist and --srun-arg go with --slurm")
     if "" in (partition, nodelist):  # an unset shell variable must not mean the whole cluster
         raise UsageError("--partition and --nodelist cannot be empty")
-    given = Options(path, python, only, skip, ignore, strict, deep, gpus, gpu_memory, timeout)
-    node_request = node_request_for(given, program, context.obj)
+    node_request = node_request_for(options.given(context), program, context.obj)
     folder = None if save is None else prepare_folder(save)
     progress = FleetProgress()
     with stdout_kept_clean(), ending_children_on_signals(), progress:

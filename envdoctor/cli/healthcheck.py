@@ -8,7 +8,7 @@ from envdoctor.base.text import count, listed, printable
 from envdoctor.cli import options
 from envdoctor.cli.examining import examine_with_progress
 from envdoctor.cli.streams import LONGEST_HEALTH_LINE
-from envdoctor.engine.config import Options, resolve_settings
+from envdoctor.engine.config import resolve_settings
 from envdoctor.model.report import Report
 from envdoctor.output.formats import write_report
 
@@ -33,8 +33,7 @@ def command(
     Unhealthy only on an error that stops the program from running. With --only, on any error of
     the checks named. The deadline is 10 s.
     """
-    given = Options(path, python, only, skip, ignore, strict, None, gpus, gpu_memory, timeout)
-    settings = resolve_settings(given, healthcheck=True)
+    settings = resolve_settings(options.given(context), healthcheck=True)
     # An orchestrator with the same time-out must still get the line.
     early = min(_TIME_TO_ANSWER, settings.timeout / 10)
     report = examine_with_progress(settings, context.obj - early)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from envdoctor.base.errors import UsageError
+from envdoctor.engine.config import Options
 
 PathArgument = Annotated[
     str | None,
@@ -53,6 +54,12 @@ TextOrJson = Annotated[str | None, typer.Option("--format", metavar="NAME", help
 Json = Annotated[bool, typer.Option("--json", help="The same as --format json.")]
 
 
+def given(context: typer.Context) -> Options:
+    """Returns the command's parameters that are named like a field of Options."""
+    flags = context.params.items()
+    return Options(**{name: flag for name, flag in flags if name in Options._fields and flag != ()})
+
+
 def chosen_format(format_name: str | None, as_json: bool) -> str | None:
     if as_json and format_name not in (None, "json"):
         raise UsageError(f"--json and --format {format_name} ask for different things")
@@ -60,7 +67,7 @@ def chosen_format(format_name: str | None, as_json: bool) -> str | None:
 
 
 def wants_json(command: str, format_name: str | None, as_json: bool) -> bool:
-    """For a command that has only these two formats."""
+    """Returns whether JSON is wanted, for a command whose only other format is text."""
     wanted = chosen_format(format_name, as_json) or "text"
     if wanted not in ("text", "json"):
         raise UsageError(f"{command} writes text or json, not {wanted!r}")

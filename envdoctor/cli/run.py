@@ -13,7 +13,6 @@ from envdoctor.base.text import listed
 from envdoctor.base.units import parse_duration
 from envdoctor.cli import options
 from envdoctor.cli.examining import ending_children_on_signals, examine_with_progress
-from envdoctor.engine.config import Options
 from envdoctor.facts.python.target import users_variables
 from envdoctor.jobs.ending import CannotStart, Ending
 from envdoctor.jobs.launch import read_command
@@ -31,6 +30,7 @@ _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
 def command(
+    context: typer.Context,
     words: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The job.")],
     wait: Annotated[
         str | None,
@@ -58,8 +58,7 @@ def command(
     variables.pop("ENVDOCTOR_LAUNCHER", None)
     with ending_children_on_signals():
         launch = read_command(words, users_variables(os.environ))
-    given = Options(None, python, only, skip, ignore, strict, deep, gpus, gpu_memory, timeout)
-    settings = settings_for(launch, given)
+    settings = settings_for(launch, options.given(context))
     waits = patience is not None and settings.gpus != 0
     if waits and launch.picks_gpus:
         raise UsageError(f"--wait chooses the GPUs, and {launch.picks_gpus} would override that")

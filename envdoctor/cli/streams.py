@@ -30,13 +30,13 @@ def make_streams_forgiving() -> None:
 
 
 def _ascii_compatible(encoding: str) -> str:
-    """PYTHONIOENCODING=utf-16 is a fault to report, not a wish for JSON that nothing reads."""
+    """Returns the encoding, or UTF-8 in place of one such as UTF-16, in which no JSON is read."""
     return encoding if "{".encode(encoding) == b"{" else "utf-8"
 
 
 @contextlib.contextmanager
 def stdout_kept_clean() -> Iterator[None]:
-    """What a plug-in or its children print goes to stderr, not into the JSON."""
+    """Sends what a plug-in or its children print to stderr, so that it stays out of the JSON."""
     sys.stdout.flush()
     saved = None
     with contextlib.suppress(OSError):
@@ -53,7 +53,7 @@ def stdout_kept_clean() -> Iterator[None]:
 
 class _Pipe(io.FileIO):
     def write(self, data: Any) -> int:
-        """A reader that leaves early, as `head` does, changes neither the work nor the status."""
+        """Writes, and ignores a reader that has left early, as `head` does."""
         try:
             return super().write(data)
         except BrokenPipeError:
@@ -62,7 +62,7 @@ class _Pipe(io.FileIO):
 
 class _Redirected(io.TextIOWrapper):
     def write(self, text: str) -> int:
-        """A check that missed the deadline may still be printing while the report is written."""
+        """Writes the main thread's text only: a check that is late may still be printing."""
         if threading.current_thread() is threading.main_thread():
             return super().write(text)
         return sys.stderr.write(text)

@@ -15,7 +15,7 @@ _TABLE = Path(__file__).with_name("likelihood.toml")
 def likelihood(
     group: str, name: str, usual: str | None, value: str | None, suspects: Collection[str]
 ) -> int:
-    """`suspects` are the words of the findings that differ."""
+    """Ranks a difference as a cause. `suspects` are the words of the findings that differ."""
     table = load_table(_TABLE)
     if group in (FINDINGS, CHECKS):
         # A fault that has appeared says more than one that has gone.

@@ -38,7 +38,7 @@ class _Alike(NamedTuple):
 
 
 def group_reports(reports: Sequence[Named], leave_out: Collection[str] = ()) -> list[Group]:
-    """Smallest group first and the usual one last. A tie goes to the healthier or earlier."""
+    """Returns groups, smallest first and the usual last. Ties go to the healthier or earlier."""
     kinds = _equal_reports(reports, leave_out)
     usual = _usual_traits(kinds)
     messages = _messages(kinds)
@@ -60,7 +60,7 @@ def _equal_reports(reports: Sequence[Named], leave_out: Collection[str]) -> list
 
 
 def _fingerprint(traits: Traits) -> object:
-    """Flat, since a pair for each of a fleet's packages keeps the garbage collector busy."""
+    """Returns a flat key: a pair for each of a fleet's packages keeps the collector busy."""
     ordered = ((group, sorted(traits[group])) for group in sorted(traits))
     return tuple((group, *names, *map(traits[group].get, names)) for group, names in ordered)
 
@@ -85,7 +85,7 @@ def _usual_traits(kinds: list[_Alike]) -> Traits:
 
 
 def _messages(kinds: list[_Alike]) -> dict[str, str]:
-    """For a finding that a group lacks, the words of one that has it."""
+    """Returns each finding's words, for the groups that lack it."""
     reports = (kind.members[0].report for kind in reversed(kinds))
     return {
         finding.key: finding.message for report in reports for finding in lasting_faults(report)

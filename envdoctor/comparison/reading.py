@@ -16,7 +16,7 @@ LARGEST_FILE = 64 * MIB
 
 
 def read_reports(paths: Sequence[str]) -> list[Named]:
-    """A path is a report, a log with reports in it, a folder of them, or `-`."""
+    """Reads the paths, each a report, a log with reports in it, a folder of them, or `-`."""
     return [report for path in paths for file in _files(path) for report in _read(file)]
 
 

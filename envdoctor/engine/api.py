@@ -21,6 +21,6 @@ def examine(
     gpu_memory: str | None = None,
     timeout: float | None = None,
 ) -> Report:
-    """The arguments mean what the flags do. Raises UsageError where the command exits with 2."""
-    options = Options(path, python, only, skip, ignore, strict, deep, gpus, gpu_memory, timeout)
-    return run_checks(resolve_settings(options))
+    """Returns the report. The arguments are the flags, and bad usage raises UsageError."""
+    flags = dict(locals())  # each is a field of Options
+    return run_checks(resolve_settings(Options(**flags)))

@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 
 
 def vetted(result: object) -> Result:
-    """Raises TypeError. It runs in the check's thread, so a malformed result costs only that."""
+    """Returns the result with its secrets masked. Raises TypeError if it is malformed."""
     if isinstance(result, Finding) and result.severity in SEVERITIES:
         return result._replace(
             message=_text(result.message, "message"),

@@ -104,7 +104,7 @@ def _unpacked(log: BinaryIO, problems: list[str]) -> Iterator[bytes]:
 
 
 def _narrowed(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """UTF-16 and UTF-32 as UTF-8. Other encodings agree on ASCII, and are decoded line by line."""
+    """Turns UTF-16 and UTF-32 into UTF-8. Other encodings agree on ASCII, and are left."""
     head = next(chunks)
     encoding = unicode_codec(head)
     # Binary noise can start like a mark too, but wide text has a zero in every line end.

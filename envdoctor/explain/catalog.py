@@ -59,7 +59,7 @@ class Catalog:
         return (match for match in matches if match[0].applies_to(message))
 
     def guess(self, message: Message) -> Signature | None:
-        """For a failure that no pattern knows: the weightiest guess, unless topics tie."""
+        """Returns the weightiest guess for a failure that no pattern knows, unless topics tie."""
         failure = message.exception or failed_check_in(message.first_line)
         if failure is None:
             return None

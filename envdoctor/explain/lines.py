@@ -112,7 +112,7 @@ def is_source_code(text: str) -> bool:
 
 
 def is_heading(text: str) -> bool:
-    """Jupyter names the exception above its traceback, and prints the message below it."""
+    """Returns whether it is the exception's name that Jupyter prints above a traceback."""
     return bool(_JUPYTER_HEADING.fullmatch(text))
 
 

@@ -122,7 +122,7 @@ class Mention(NamedTuple):
 
     @classmethod
     def parse(cls, source: str) -> "Mention":
-        """A word matches as a prefix, unless a quote closes it."""
+        """Reads a mention. A word matches as a prefix, unless a quote closes it."""
         groups = [[word.strip() for word in group.split("|")] for group in source.split("&")]
         if not all(words_of(word).strip() for group in groups for word in group):
             raise ValueError(f"mention {source!r} has an empty word")

@@ -54,7 +54,7 @@ class Prefilter:
         return sorted(sampled for item in by_shape.items() for sampled in self._sample(*item))
 
     def _sample(self, shape: bytes, rows: list[int]) -> Iterator[tuple[int, int]]:
-        """Once a shape has been read often, its last row in a block stands for the others."""
+        """Picks the rows to read. Of a shape that is read often, the last stands for the others."""
         singly = rows[: max(0, _READ_SINGLY - self._notable[shape])]
         self._notable[shape] += len(singly)
         yield from ((row, 1) for row in singly)

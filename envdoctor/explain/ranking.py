@@ -40,7 +40,7 @@ def conclude(scan: Scan) -> Explanation:
 
 
 def _standing(sighting: Sighting, everything: list[Sighting]) -> float:
-    """Lower is nearer the root."""
+    """Returns a sort key, lower for what is nearer the root."""
     effects = [other.kind.order - 0.5 for other in everything if _explains(sighting, other)]
     survived = sighting.kind in (*PRECISE, *_VAGUE) and _run_went_on(sighting.aftermath)
     return min([(Kind.WARNING if survived else sighting.kind).order, *effects])

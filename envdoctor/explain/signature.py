@@ -61,7 +61,7 @@ class Signature:
 
 
 def read_signature(name: str, topic: str, table: Any, defaults: Mapping[str, Any]) -> Signature:
-    """Raises ValueError, with the reason, for a table that is not a signature."""
+    """Returns the table's signature. Raises ValueError, with the reason, if it is none."""
     fields = {**defaults, **table}
     _check_fields(topic, fields)
     harmless = fields["blame"] == "harmless"

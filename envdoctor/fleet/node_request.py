@@ -14,7 +14,7 @@ _CHECKS_SHARE = 0.5
 
 
 def node_request_for(options: Options, program: str | None, started: float) -> NodeRequest:
-    """Raises UsageError for what every node would refuse. Paths need exist only on the nodes."""
+    """Returns what to ask the nodes, on which alone its paths need exist. Raises UsageError."""
     path = options.path if options.path and os.path.exists(options.path) else None
     settings = resolve_settings(options._replace(path=path, python=sys.executable))
     named = (*settings.only, *settings.skip)

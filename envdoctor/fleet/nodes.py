@@ -35,7 +35,7 @@ class Node(NamedTuple):
 
 
 def node_from_output(name: str, status: int | None, stdout: str, stderr: str) -> Node:
-    """From what `check --json` left behind. A prolog or a profile may have printed too."""
+    """Reads a node's `check --json`, around which a prolog or a profile may have printed."""
     if status == NOT_FOUND:
         return Node(name, "no-envdoctor", "install it there, or name it with --envdoctor")
     if status == _BAD_USAGE and (refusal := last_line(stderr, "envdoctor: ")):

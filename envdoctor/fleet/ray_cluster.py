@@ -27,7 +27,7 @@ _SEE_THE_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
 def check_on_ray(
     address: str, node_request: NodeRequest, progress: Callable[[list[str], int], None]
 ) -> list[Node]:
-    """`progress` is told which nodes are awaited, and how many there are in all."""
+    """Checks every node. `progress` is told which are awaited, and how many there are."""
     endpoint = _endpoint(address)
     ray = _import_ray()
     if endpoint:
@@ -57,7 +57,7 @@ def check_on_ray(
 
 
 def named_nodes(members: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """Ray remembers every node that has left. One that was replaced or scaled down is no fault."""
+    """Names the nodes, less those that left because they were replaced or scaled down."""
     living = Counter(_place(member) for member in members if member["Alive"])
     heads = {_place(member) for member in members if _HEAD in member.get("Resources", ())}
     current = [

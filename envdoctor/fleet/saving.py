@@ -13,7 +13,7 @@ _LONGEST_NAME = 200
 
 
 def prepare_folder(given: str) -> Path:
-    """Before the nodes are asked, so that their answers are not lost to a typo."""
+    """Makes the folder before the nodes are asked, so that no answer is lost to a typo."""
     try:
         os.makedirs(given, exist_ok=True)
     except OSError as error:
@@ -24,7 +24,7 @@ def prepare_folder(given: str) -> Path:
 
 
 def save_reports(nodes: Iterable[Node], folder: Path) -> None:
-    """A silent node's earlier report is set aside, or `diff` would take it for today's."""
+    """Saves them, and sets a silent node's earlier one aside, lest `diff` take it for today's."""
     for node in nodes:
         file = folder / f"{_file_name(node.name)}.json"
         if node.report:
@@ -37,7 +37,7 @@ def save_reports(nodes: Iterable[Node], folder: Path) -> None:
 
 
 def _file_name(node: str) -> str:
-    """A node chooses its own name, so that may be anything."""
+    """Returns a safe file name, since a node may call itself anything."""
     name = quote(node, safe="", errors="backslashreplace")
     if name[:1] in (".", "-", ""):
         name = f"%_{name}"

@@ -53,7 +53,7 @@ def check_on_slurm(
     variables: Mapping[str, str],
     progress: Callable[[list[str], int], None],
 ) -> list[Node]:
-    """`progress` is told which nodes are awaited, and how many there are in all."""
+    """Checks every node. `progress` is told which are awaited, and how many there are."""
     if not find_program("srun", variables):
         raise UsageError("--slurm needs Slurm's srun, which is not on PATH")
     plain = {name: value for name, value in variables.items() if not name.startswith("SINFO_")}
@@ -129,7 +129,8 @@ def _placement(node: SlurmNode, request: SlurmRequest, node_request: NodeRequest
         return [*options, "--overlap", f"--gpus={node.gpus}" if node.gpus else "--gres=none"]
     # Where Slurm confines devices, a job sees only the GPUs that it asks for.
     gpus = node.gpus if request.gpus is None else min(request.gpus, node.gpus)
-    return [*options, f"--partition={node.partition}", *[f"--gres=gpu:{gpus}"] * bool(gpus)]
+    options.append(f"--partition={node.partition}")
+    return [*options, f"--gres=gpu:{gpus}"] if gpus else options
 
 
 def _on_the_node(node_request: NodeRequest) -> list[str]:
@@ -182,7 +183,7 @@ def _overdue(launched: _Launched, node_request: NodeRequest) -> Node:
 
 
 def _cancel(running: list[_Launched]) -> None:
-    """On SIGTERM srun gives its job back."""
+    """Cancels with SIGTERM, on which srun gives its job back."""
     for launched in running:
         launched.srun.terminate()
     patience = time.monotonic() + _TIME_TO_CANCEL

@@ -28,10 +28,12 @@ class SlurmNode(NamedTuple):
 def list_nodes(
     children: Children, variables: Mapping[str, str], partition: str | None, nodelist: str | None
 ) -> list[SlurmNode]:
-    """Those named; or else the allocation's; or else all. Raises UsageError."""
+    """Returns the nodes named, or else the allocation's, or else all. Raises UsageError."""
     own = variables.get("SLURM_JOB_NODELIST") if variables.get("SLURM_JOB_ID") else None
     allocation = _expanded(children, own) if own else []
-    selection = [f"--partition={partition}"] if partition else ["--all"] * bool(own or nodelist)
+    selection = ["--all"] if own or nodelist else []
+    if partition:
+        selection = [f"--partition={partition}"]
     rows = _ask(children, "sinfo", "--noheader", "--Node", "--format=%N|%P|%a|%T|%G|%E", *selection)
     known = parse_sinfo(rows, set(allocation))
     if not known:
@@ -49,7 +51,7 @@ def list_nodes(
 
 
 def parse_sinfo(rows: str, allocation: set[str]) -> dict[str, SlurmNode]:
-    """A node has a row for each of its partitions: one that is up wins, and then the default."""
+    """Returns the nodes. Of one's partitions, one that is up wins, and then the default."""
     table = [fields for row in rows.splitlines() if len(fields := row.split("|", 5)) == 6]
     table.sort(key=lambda fields: (fields[2] == "up", fields[1].endswith("*")))
     nodes = {}
@@ -73,14 +75,14 @@ def _trouble(state: str, reason: str, allocated: bool) -> str:
 
 
 def _gpus(resources: str) -> int:
-    """From `gpu:a100:4(S:0-1),gpu:v100:2,mps:100`."""
+    """Counts the GPUs in `gpu:a100:4(S:0-1),gpu:v100:2,mps:100`."""
     entries = re.sub(r"\([^)]*\)", "", resources).split(",")
     counts = (entry.rpartition(":")[2] for entry in entries if entry.startswith("gpu:"))
     return sum(int(number) for number in counts if number.isdecimal())
 
 
 def _allocated_gpus(children: Children, job: str) -> dict[str, int]:
-    """From lines such as `Nodes=gpu[1-2] CPU_IDs=0-7 Mem=0 GRES=gpu:2(IDX:0-1)`."""
+    """Counts the GPUs in lines such as `Nodes=gpu[1-2] CPU_IDs=0-7 Mem=0 GRES=gpu:2(IDX:0-1)`."""
     details = _ask(children, "scontrol", "--details", "show", "job", job)
     nodelists: dict[int, list[str]] = {}
     for nodelist, resources in re.findall(r"(?m)^ +Nodes=(\S+) .*GRES=(\S*)", details):

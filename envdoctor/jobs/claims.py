@@ -17,7 +17,7 @@ class Claim(Protocol):
 
 
 def claim(gpu: Gpu) -> Claim | None:
-    """None if another job has it."""
+    """Claims the GPU, or returns None if another job has it."""
     name = f"envdoctor-{gpu.uuid or gpu.label}"
     if sys.platform == "win32":
         from multiprocessing.connection import Listener

@@ -24,7 +24,7 @@ class CannotStart(Exception):
 
     @classmethod
     def because(cls, error: OSError, program: str) -> "CannotStart":
-        """With the status that a shell gives."""
+        """Returns the refusal, with the status that a shell gives."""
         if isinstance(error, FileNotFoundError):
             return cls(f"{program}: command not found, or its interpreter is missing", 127)
         return cls(f"{program}: {error.strerror}", 126)
@@ -40,7 +40,7 @@ class Ending(NamedTuple):
 
     @property
     def signal_name(self) -> str | None:
-        """Also from 128 + N, which is how a shell script passes on its child's death."""
+        """The signal that ended it, also from 128 + N, which is how a shell script passes it on."""
         number = -self.status if self.status < 0 else self.status - _SHELL_OFFSET
         names = {int(member): member.name for member in signal.Signals}
         return names.get(number) or _WINDOWS_EXCEPTIONS.get(self.status)

@@ -36,7 +36,7 @@ def split(words: list[str], env_wrapper: dict[str, Any]) -> tuple[list[str], lis
 def variables_behind(
     env_wrapper: list[str | os.PathLike[str]], variables: Mapping[str, str]
 ) -> dict[str, str] | None:
-    """None if it fails, which the job's own start will then show."""
+    """Returns the variables that it sets up, or None if it fails, as the job's start will show."""
     command = [*env_wrapper, sys.executable, "-I", "-S", "-B", child_script("tell_variables")]
     try:
         done = subprocess.run(

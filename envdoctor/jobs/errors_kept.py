@@ -27,7 +27,7 @@ class ErrorsKept(Protocol):
     def resize(self) -> None: ...
 
     def finish(self) -> bytes:
-        """Call it once the job has ended."""
+        """Returns the end of the job's stderr. Call it once the job has ended."""
 
 
 def keep_errors() -> ErrorsKept:

@@ -38,7 +38,7 @@ def read_command(words: Sequence[str], variables: Mapping[str, str]) -> Launch:
 
 
 def _read(words: list[str], launch: Launch, typed: int | None, depth: int) -> Launch:
-    """`typed` is the length of the user's command, as long as `words` is the end of it."""
+    """Reads the command. `typed` is the length of the user's, while `words` is its end."""
     if not words or not depth:
         return launch
     name, table = _name(words[0]), load_table(_TABLE)
@@ -71,7 +71,7 @@ def _read(words: list[str], launch: Launch, typed: int | None, depth: int) -> La
 
 
 def _under_srun(launch: Launch) -> Launch:
-    """Slurm sets CUDA_VISIBLE_DEVICES anew, and from a login node the ranks start elsewhere."""
+    """Allows for Slurm, which sets CUDA_VISIBLE_DEVICES anew and may start the ranks elsewhere."""
     here = "SLURMD_NODENAME" in launch.variables
     return launch._replace(picks_gpus="srun", local_ranks=launch.local_ranks if here else None)
 

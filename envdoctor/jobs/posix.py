@@ -20,7 +20,7 @@ _TIME_TO_STOP = 120.0  # a job that fails later than this did not fail because o
 
 
 def run_job(words: Sequence[str], variables: Mapping[str, str]) -> Ending:
-    """Raises CannotStart."""
+    """Runs the job to its end. Raises CannotStart."""
     watched = [*PASSED_ON, signal.SIGCHLD, signal.SIGWINCH]
     errors = keep_errors()
     arrivals, announce = os.pipe()

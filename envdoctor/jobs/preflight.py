@@ -41,7 +41,7 @@ def _is_source(script: Path) -> bool:
 
 
 def _is_installed(script: Path, launch: Launch) -> bool:
-    """A console script, such as `pytest`, beside its interpreter or in its environment."""
+    """Returns whether it is a console script, such as `pytest`, of its interpreter's."""
     if launch.python is None or not os.path.isfile(script) or script.suffix:
         return False
     folder = script.resolve().parent

@@ -46,7 +46,7 @@ class Witness:
 
     @property
     def descriptors(self) -> list[int]:
-        """Call `listen` when one is readable."""
+        """The descriptors to watch. Call `listen` when one is readable."""
         return [self._shell.stdout.fileno()] if self._shell and self._shell.stdout else []
 
     def listen(self) -> bool:
@@ -60,7 +60,7 @@ class Witness:
         return not said or b"" in said.splitlines()
 
     def missed(self, numbers: Iterable[int]) -> list[int]:
-        """Of the signals that envdoctor has just received, those that its group did not."""
+        """Returns those of the signals just received that the process group did not get."""
         if not self._shell:
             return [n for n in numbers if not (n == signal.SIGINT and _in_foreground())]
         oldest = time.monotonic() - _SAME_EVENT
@@ -82,7 +82,7 @@ class Witness:
                 shell.kill()
 
     def _catch_up(self) -> None:
-        """A shell runs its pending traps before it echoes, however busy the machine is."""
+        """Waits for an echo, before which a shell runs its pending traps however busy it is."""
         if self._shell and self._shell.stdin:
             with contextlib.suppress(OSError):
                 self._shell.stdin.write(b"\n")

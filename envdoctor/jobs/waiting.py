@@ -45,7 +45,7 @@ def wait_for_gpus(
     poll_timeout: float,
     show: Callable[[str], None],
 ) -> Allotment:
-    """`show` is told, after each look, what stands in the way. Raises NoGpus."""
+    """Returns free GPUs. `show` is told after each look what is in the way. Raises NoGpus."""
     started = time.monotonic()
     while True:
         visible = _look(variables, poll_timeout)
@@ -76,7 +76,7 @@ def _look(variables: Mapping[str, str], timeout: float) -> VisibleGpus:
 
 
 def _candidates(visible: VisibleGpus, need: GpuRequest) -> list[Gpu]:
-    """Those that would do once they were empty."""
+    """Returns the GPUs that would do once they were empty."""
     fitting = [
         gpu
         for gpu in visible.given

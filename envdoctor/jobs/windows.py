@@ -17,7 +17,7 @@ _TIME_TO_DRAIN = 2.0
 
 
 def run_job(words: Sequence[str], variables: Mapping[str, str]) -> Ending:
-    """A console is left to the job, for its progress bars; a pipe or a file is copied to."""
+    """Runs the job. A console is left to it, for progress bars; a pipe or a file is copied to."""
     received: set[int] = set()
     for number in (signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGINT)):
         signal.signal(number, lambda *_: received.add(signal.SIGINT))
@@ -37,7 +37,7 @@ def run_job(words: Sequence[str], variables: Mapping[str, str]) -> Ending:
 
 
 def end_like(status: int) -> int:
-    """An exception code such as 0xC0000005, as the C int that `os._exit` takes."""
+    """Returns the status as the C int that `os._exit` takes, also for one such as 0xC0000005."""
     return status - (1 << 32) if status >= 1 << 31 else status
 
 

@@ -63,7 +63,7 @@ def probe(function: ProbeFunction) -> ProbeFunction:
 
 
 def needs_of(function: Callable[..., object]) -> list[FactParameter]:
-    """`Fact | None` is optional: the function gets None when that probe has no answer."""
+    """Returns the facts that its parameters name. `Fact | None` is an optional one."""
     needs = []
     for parameter, annotation in _annotations(function).items():
         if parameter != "return":

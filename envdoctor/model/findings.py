@@ -120,7 +120,7 @@ class _FindingMaker(NamedTuple):
 
 
 def _several(texts: Iterable[str]) -> tuple[str, ...]:
-    """A lone string passes for an iterable of strings, and would fall into its letters."""
+    """Returns them as a tuple. A lone string would otherwise fall into its letters."""
     return (texts,) if isinstance(texts, str) else tuple(texts)
 
 

@@ -24,7 +24,7 @@ _SHOWN_IN_FULL = 3
 def print_explanation(
     explanation: Explanation, console: Console, found_here: Sequence[Finding] = ()
 ) -> None:
-    """`found_here` is what the first diagnosis's checks found on this machine."""
+    """Prints it, with what the first diagnosis's checks found on this machine."""
     for problem in explanation.problems:
         console.paragraph(redact(problem), ("note: ", "dim"))
     if explanation.empty:

@@ -27,7 +27,7 @@ def write_report(
 
 
 def write_json(document: object, stream: TextIO) -> None:
-    """In ASCII, which every encoding of the stream leaves valid."""
+    """Writes JSON in ASCII, which every encoding of the stream leaves valid."""
     import json
 
     text = json.dumps(document, indent=2)

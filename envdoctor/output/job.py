@@ -22,7 +22,7 @@ _LOG_EVERY = 300.0
 
 @contextlib.contextmanager
 def _stderr() -> Iterator[Console]:
-    """A closed or full stderr must not change what happens to the job."""
+    """Yields a console whose failures are ignored: a full stderr must not affect the job."""
     with contextlib.suppress(OSError):
         yield Console(sys.stderr)
         sys.stderr.flush()

@@ -10,7 +10,7 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 
 def report_to_junit(report: Report) -> str:
-    """A case fails exactly when its check fails the command. ASCII, like the JSON."""
+    """Returns ASCII XML, in which a case fails exactly when its check fails the command."""
     root = Element("testsuites", name="envdoctor")
     suite = SubElement(root, "testsuite", name="envdoctor", hostname=printable(report.host))
     if report.created:

@@ -19,7 +19,7 @@ _LIMIT = 256 * MIB
 
 
 def is_needed(step: FileStep) -> bool:
-    """False if it is already done. Raises CannotRepair if it cannot be done as it was planned."""
+    """Returns False if it is done. Raises CannotRepair if it cannot be done as planned."""
     path = Path(step.path)
     if isinstance(step, WriteFile):
         content = _content(path)
@@ -104,7 +104,7 @@ def obstacle_to_undoing(run: JournalRun, change: Change) -> str | None:
 
 
 def take_back(run: JournalRun, change: Change) -> None:
-    """Safe to repeat after a kill."""
+    """Undoes the change. It is safe to repeat after a kill."""
     if obstacle := obstacle_to_undoing(run, change):
         raise CannotRepair(obstacle)
     path, backup = run.place(change.path), run.backup_of(change)
@@ -144,7 +144,7 @@ def _move_aside(path: Path, run: JournalRun, change: Change) -> None:
 
 
 def _renamed(source: Path, destination: Path) -> bool:
-    """False across file systems, and for a folder in an earlier layer of a Docker image."""
+    """Renames, or returns False: across file systems, and across a Docker image's layers."""
     try:
         disk.rename(source, destination)
     except OSError as error:

@@ -45,7 +45,7 @@ def rename(source: Path, destination: Path) -> None:
 
 
 def is_taken(path: Path, by_other_than: Path) -> bool:
-    """Where letter case is ignored, `Copy.py` is not in the way of its own renaming."""
+    """Returns whether the name is in use. `Copy.py` is not in the way of its own renaming."""
     if not os.path.lexists(path):
         return False
     same_name = str(path).lower() == str(by_other_than).lower()
@@ -53,7 +53,7 @@ def is_taken(path: Path, by_other_than: Path) -> bool:
 
 
 def make_folder(folder: Path) -> None:
-    """With its parent's owner, so that root leaves nothing that the owner cannot delete."""
+    """Makes it with its parent's owner, so that root leaves nothing the owner cannot delete."""
     if not os.path.isdir(folder):
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
@@ -135,7 +135,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def _is_folder(path: Path) -> bool:
-    """Not a link to one, nor a Windows junction."""
+    """Returns whether it is a real folder: not a link to one, nor a Windows junction."""
     if not os.path.lexists(path):
         return False
     status = os.lstat(path)

@@ -33,7 +33,7 @@ class Executor(contextlib.ExitStack):
         self._locked = False
 
     def lock(self) -> bool:
-        """Also settles an interrupted run. True if it had to wait for another `fix`."""
+        """Locks, and settles an interrupted run. Returns whether it waited for another `fix`."""
         if self._locked:
             return False
         home = self.journal.home
@@ -51,7 +51,7 @@ class Executor(contextlib.ExitStack):
             self.lock()
 
     def apply(self, steps: Sequence[Step], finding: str) -> None:
-        """All the steps or, as far as they can be taken back, none."""
+        """Applies all the steps or, as far as they can be taken back, none."""
         first = len(self.run.changes) if self.run else 0
         try:
             for step in steps:
@@ -99,7 +99,7 @@ class Executor(contextlib.ExitStack):
                     changes.take_back(self.run, change)
 
     def _supersede(self, made: list[Change]) -> None:
-        """What made way for an installer would be a duplicate of its work if it came back."""
+        """Keeps undo from restoring what made way for an installer, which would be a duplicate."""
         if self.run and made and made[-1].action == "install":
             for change in made:
                 if change.action == "move-aside":

@@ -21,7 +21,7 @@ class CannotRepair(Exception):
 
 
 def cause_of(error: OSError, near: Path) -> CannotRepair:
-    """`near` stands in for the file's name, which a failed write does not carry."""
+    """Words the failure. `near` stands in for the file's name, which a failed write lacks."""
     named = error.filename if isinstance(error.filename, str | Path) else near
     if getattr(error, "winerror", None) in _WINDOWS_FILE_IN_USE:
         return CannotRepair(f"another program has {named} open")

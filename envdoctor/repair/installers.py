@@ -25,7 +25,7 @@ class InstallerFailed(CannotRepair):
 
 
 def run_installer(command: Sequence[str], settings: Settings, say: Callable[[str], None]) -> None:
-    """It has no deadline: a download may take an hour, and a killed pip leaves damage."""
+    """Runs it with no deadline: a download may take an hour, and a killed pip leaves damage."""
     program = find_program(str(command[0]), settings.variables)
     if program is None:
         raise CannotRepair(f"{command[0]} was not found")
@@ -46,7 +46,7 @@ def run_installer(command: Sequence[str], settings: Settings, say: Callable[[str
 
 
 def running_pip(prefix: Path) -> int | None:
-    """A pip at work in this environment: its `~` folders are its way back, not leftovers."""
+    """Returns the pid of a pip at work here, whose `~` folders are its way back, not leftovers."""
     import psutil
 
     for process in psutil.process_iter(["cmdline"]):

@@ -140,7 +140,7 @@ class Journal:
         return first if writable and not self._prefix_is_on_path else fallback
 
     def runs(self) -> tuple[list[JournalRun], list[CannotRepair]]:
-        """Oldest first; and what is wrong with any that cannot be read and may be the newest."""
+        """Returns the runs, oldest first, and what ails an unreadable one that may be newest."""
         runs, troubles = [], []
         for home in self._homes:
             unread = []

@@ -17,7 +17,7 @@ class OfferedRepair(NamedTuple):
 
     @property
     def identity(self) -> str:
-        """Two findings with the same cure share it, so it is tried once."""
+        """A key that findings with the same cure share, so that it is tried once."""
         return repr(self.fix.steps)
 
     @property
@@ -36,7 +36,7 @@ class FixOptions(NamedTuple):
         return [offer for finding in report.faults if (offer := self.offer_for(finding))]
 
     def offer_for(self, finding: Finding) -> OfferedRepair | None:
-        """Its best fix that has steps. A lesser one is never taken to spare a framework."""
+        """Offers its best fix that has steps. A lesser one is never taken to spare a framework."""
         fix = _best_with_steps(finding)
         if fix is None or self.holds_back(finding):
             return None

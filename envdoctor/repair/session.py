@@ -70,7 +70,7 @@ class Session:
         return self._outcome(report)
 
     def _work_through(self, report: Report) -> bool:
-        """True as soon as the report is too stale to go on with."""
+        """Works through the offers. Returns True as soon as the report is too stale to go on."""
         stale = False
         for offer in self._fix_options.offers(report):
             tries = sum(done.finding.key == offer.finding.key for done in self._applied)

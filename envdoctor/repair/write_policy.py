@@ -35,7 +35,7 @@ class WritePolicy(NamedTuple):
         return isinstance(step, RunInstaller) or not all(map(self.holds, paths_of(step)))
 
     def objection(self, step: object) -> str | None:
-        """Why not even a yes allows this step."""
+        """Returns why not even a yes allows this step, or None."""
         if isinstance(step, RunInstaller):
             allowed = _is_installer(step.command)
             return None if allowed else "`fix` runs only Python's own installers, such as pip"
@@ -69,7 +69,7 @@ def write_policy_for(settings: Settings, target: Target, site: Site | None) -> W
 
 
 def real_place(path: Path) -> Path:
-    """With the links in its folders resolved. A link itself is replaced or moved, not followed."""
+    """Returns it with its folders' links resolved. A link itself is changed, not followed."""
     path = Path(path)
     return _real(path) if path.name in ("", "..") else _real(path.parent) / path.name
 

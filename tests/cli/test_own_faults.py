@@ -132,7 +132,7 @@ def test_no_child_outlives_kill_9(shell, stuck_in):
         finally:
             doctor.kill()
     try:
-        wait_for(lambda: not any(is_stuck(process, mark) for process in stuck), seconds=30)
+        wait_for(lambda: all(map(is_dead, stuck)), seconds=30)
     finally:
         for process in stuck:
             if process.is_running():
@@ -143,10 +143,19 @@ def descendants(pid):
     return psutil.Process(pid).children(recursive=True)
 
 
+def is_dead(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def is_stuck(process, mark):
+    """Asleep in the call itself: before that, it would die of its closed output."""
     try:
         loaded = mark == "601" or any("libnvidia-ml" in m.path for m in process.memory_maps())
-        return loaded and any(word.endswith(mark) for word in process.cmdline())
+        named = any(word.endswith(mark) for word in process.cmdline())
+        return loaded and named and process.status() == psutil.STATUS_SLEEPING
     except psutil.Error:
         return False
 

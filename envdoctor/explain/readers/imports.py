@@ -27,7 +27,7 @@ _OFTEN_HIDDEN = frozenset(
 
 
 def read_traceback(message: Message) -> Interpretation | None:
-    """An import that lands in the user's file of the same name explains any exception."""
+    """Finds an import that lands in the user's file of that name, which explains any exception."""
     frames = [frame for frame in message.frames if not frame.path.startswith("<frozen")]
     for caller, frame in itertools.pairwise(frames):
         if not (caller.function == frame.function == "<module>" and _hides_a_module(frame.path)):
@@ -56,7 +56,7 @@ def read_missing_module(message: Message, values: Mapping[str, str]) -> Interpre
 
 
 def read_missing_name(message: Message, values: Mapping[str, str]) -> Interpretation | None:
-    """For `cannot import name` and `module has no attribute`: whose module is it?"""
+    """Finds whose module it is, for `cannot import name` and `module has no attribute`."""
     module = re.split(r"['\"\s(]", values.get("module", ""))[0]
     if module == "object":  # Python 2 does not name the module.
         return None
@@ -85,7 +85,7 @@ def read_missing_name(message: Message, values: Mapping[str, str]) -> Interpreta
 
 
 def _script_broke_an_import(frames: list[Frame], message: Message) -> bool:
-    """A script named like a standard module, in whose imports a library then lacks a name."""
+    """Returns whether a library lacks a name because the script hides a standard module."""
     if len(frames) < 2 or not any(words in message.text for words in _NAME_IS_MISSING):
         return False
     script, *imported = frames

@@ -137,7 +137,7 @@ def is_safe_to_start(python: Path, project: Path) -> bool:
 
 
 def users_variables(variables: Mapping[str, str]) -> dict[str, str]:
-    """Without the environment that `uvx` or `pipx run` put on PATH for envdoctor itself."""
+    """Returns them without the PATH entry that `uvx` or `pipx run` added for envdoctor itself."""
     users = dict(variables)
     throw_away = sys.prefix != sys.base_prefix and any(
         os.path.exists(os.path.join(sys.prefix, mark)) for mark in _THROW_AWAY_MARKS
