@@ -57,7 +57,7 @@ def _rank(offer: AvailableBuild, installed: Version, machine: Machine) -> tuple[
     """The installed release or the nearest, then a CUDA that the driver supports in full."""
     release = version_numbers(offer.version)
     newer = release > installed
-    nearness = tuple(-n for n in (*release, 0)[:3]) if newer else release
+    nearness = tuple(-number for number in (*release, 0)[:3]) if newer else release
     same_api = release[:1] == installed[:1]
     return (
         release == installed,
@@ -66,7 +66,7 @@ def _rank(offer: AvailableBuild, installed: Version, machine: Machine) -> tuple[
         newer,
         nearness,
         offer.cuda <= machine.cuda,
-        offer.cuda if offer.cuda <= machine.cuda else tuple(-n for n in offer.cuda),
+        offer.cuda if offer.cuda <= machine.cuda else tuple(-number for number in offer.cuda),
         bool(offer.index_url),
     )
 
@@ -146,4 +146,6 @@ def _is_release(version: str) -> bool:
 
 def _archs(listed: str) -> tuple[str, ...]:
     """`+80` is PTX."""
-    return tuple(f"compute_{n[1:]}" if n[0] == "+" else f"sm_{n}" for n in listed.split())
+    return tuple(
+        f"compute_{number[1:]}" if number[0] == "+" else f"sm_{number}" for number in listed.split()
+    )

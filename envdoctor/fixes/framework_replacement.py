@@ -25,26 +25,33 @@ _OPENS = {
 
 
 def replacements(
-    build: Build, job: GpuWorkload, installer: Installer, driver: str = ""
+    build: Build, workload: GpuWorkload, installer: Installer, driver: str = ""
 ) -> list[Fix]:
     """Returns a build that suits the machine, and then the `driver` that would suit this one."""
-    installed = (job.packages.get(name) for name in TORCH_COMPANIONS)
+    installed = (workload.packages.get(name) for name in TORCH_COMPANIONS)
     companions = {package.name: dotted(package.release) for package in installed if package}
-    offers = [o for o in offers_for(build, job.machine, companions) if _is_a_change(o, build)]
+    offers = [
+        offer
+        for offer in offers_for(build, workload.machine, companions)
+        if _is_a_change(offer, build)
+    ]
     if offers and offers[0].bare:
-        fixes = _with_libraries(offers[0], build, job, installer)
+        fixes = _with_libraries(offers[0], build, workload, installer)
     else:
-        fixes = [_installing(offer, build, job, installer) for offer in offers[:1]]
-    if build.module == "jittor" and max(job.machine.capabilities, default=()) <= _JITTORS_NEWEST:
-        fixes.append(cuda_libraries.jittors_own_toolkit(job, installer))
+        fixes = [_installing(offer, build, workload, installer) for offer in offers[:1]]
+    if (
+        build.module == "jittor"
+        and max(workload.machine.capabilities, default=()) <= _JITTORS_NEWEST
+    ):
+        fixes.append(cuda_libraries.jittors_own_toolkit(workload, installer))
     if driver:
         fixes.append(Fix(f"Keep this build, and ask for NVIDIA driver {driver} or newer"))
     if offers and offers[0].index_url:  # many clusters reach only a mirror of PyPI
         on_pypi = [offer for offer in offers if not offer.index_url]
-        fixes += (_installing(offer, build, job, installer) for offer in on_pypi[:1])
-    if job.machine.system == "windows" and build.module in ("tensorflow", "jax"):
+        fixes += (_installing(offer, build, workload, installer) for offer in on_pypi[:1])
+    if workload.machine.system == "windows" and build.module in ("tensorflow", "jax"):
         fixes.append(Fix("Run it in WSL2, where its Linux build uses the GPU"))
-    return fixes or [_no_build_fits(build, job)]
+    return fixes or [_no_build_fits(build, workload)]
 
 
 def _is_a_change(offer: AvailableBuild, build: Build) -> bool:
@@ -54,8 +61,8 @@ def _is_a_change(offer: AvailableBuild, build: Build) -> bool:
     return not same_release or offer.cuda[: len(build.cuda)] != build.cuda or not build.cuda
 
 
-def _no_build_fits(build: Build, job: GpuWorkload) -> Fix:
-    machine = job.machine
+def _no_build_fits(build: Build, workload: GpuWorkload) -> Fix:
+    machine = workload.machine
     newest = max(map(version_numbers, compatibility.cuda_table()["drivers"]))
     for offer in offers_for(build, machine._replace(driver="999", cuda=newest), {}):
         if not compatibility.driver_runs(offer.cuda, machine):
@@ -68,16 +75,20 @@ def _no_build_fits(build: Build, job: GpuWorkload) -> Fix:
 
 
 def _installing(
-    offer: AvailableBuild, build: Build, job: GpuWorkload, installer: Installer, remark: str = ""
+    offer: AvailableBuild,
+    build: Build,
+    workload: GpuWorkload,
+    installer: Installer,
+    remark: str = "",
 ) -> Fix:
     source = " from PyPI" if build.module == "torch" and not offer.index_url else ""
     description = f"Install {build.title} {offer.version} for CUDA {dotted(offer.cuda)}{source}"
     requirements = list(offer.requirements)
     too_old = version_numbers(offer.version) < _FIRST_FOR_NUMPY_2.get(build.module, ())
-    if too_old and job.machine.python >= _PYTHON_OF_NUMPY_2:
+    if too_old and workload.machine.python >= _PYTHON_OF_NUMPY_2:
         requirements.append("numpy<2")
     installs = [Install(requirement, index_url=offer.index_url) for requirement in requirements]
-    leftovers = [] if installer.externally_managed else _in_the_way(offer, build, job)
+    leftovers = [] if installer.externally_managed else _in_the_way(offer, build, workload)
     # Installing first shows that the index answers, before anything is removed.
     trial = installs if leftovers and offer.index_url else []
     removals = map(Uninstall, leftovers)
@@ -85,7 +96,7 @@ def _installing(
 
 
 def _with_libraries(
-    offer: AvailableBuild, build: Build, job: GpuWorkload, installer: Installer
+    offer: AvailableBuild, build: Build, workload: GpuWorkload, installer: Installer
 ) -> list[Fix]:
     """Returns a bare build with and without them. `fix` sets no variable, so it takes the last."""
     new = build._replace(
@@ -95,36 +106,46 @@ def _with_libraries(
         requires=(),
     )
     stems = () if installer.externally_managed else _OPENS.get(build.module, ())
-    libraries = [NeededLibrary(stem, _name(stem, new, job), ()) for stem in stems]
-    added = cuda_libraries.install(libraries, new, job, installer)[0].wishes if libraries else ()
-    if not added or _would_mix_wheels(offer, build, job):
+    libraries = [NeededLibrary(stem, _name(stem, new, workload), ()) for stem in stems]
+    added = (
+        cuda_libraries.install(libraries, new, workload, installer)[0].wishes if libraries else ()
+    )
+    if not added or _would_mix_wheels(offer, build, workload):
         later = "; the next check says how to get that CUDA's libraries, if they are missing"
-        return [_installing(offer, build, job, installer, later)]
-    if job.libdevice.is_missed_by(new, count_wheel=False):  # the old build's wheel is about to go
-        added += cuda_libraries.supply_libdevice(new, job, installer, count_wheel=False).wishes
+        return [_installing(offer, build, workload, installer, later)]
+    if workload.libdevice.is_missed_by(
+        new, count_wheel=False
+    ):  # the old build's wheel is about to go
+        added += cuda_libraries.provide_libdevice(
+            new, workload, installer, count_wheel=False
+        ).wishes
     # The wheels join the framework's own call: a later one would keep the old framework in place.
     wheels_first = sorted(added, key=lambda change: not isinstance(change, Install))
-    framework = _installing(offer, build, job, installer, " with its NVIDIA libraries")
+    framework = _installing(offer, build, workload, installer, " with its NVIDIA libraries")
     whole = wish(framework.description, framework, *wheels_first)
-    return [whole, _installing(offer, build, job, installer, " without them")]
+    return [whole, _installing(offer, build, workload, installer, " without them")]
 
 
-def _name(stem: str, build: Build, job: GpuWorkload) -> str:
+def _name(stem: str, build: Build, workload: GpuWorkload) -> str:
     if build.module == "paddle" and stem != "cudart":
         return f"lib{stem}.so"
-    return file_names(stem, build.cuda, build.cudnn, job.machine.system)[0]
+    return file_names(stem, build.cuda, build.cudnn, workload.machine.system)[0]
 
 
-def _would_mix_wheels(offer: AvailableBuild, build: Build, job: GpuWorkload) -> bool:
+def _would_mix_wheels(offer: AvailableBuild, build: Build, workload: GpuWorkload) -> bool:
     """Another framework's libraries must be neither overwritten nor hidden."""
-    leaving = _in_the_way(offer, build, job)
-    wheels = (p.name for p in job.packages if p.name.startswith("nvidia-") and "-cu1" in p.name)
-    return any(other is not build for other in job.frameworks.cuda_builds) or any(
+    leaving = _in_the_way(offer, build, workload)
+    wheels = (
+        package.name
+        for package in workload.packages
+        if package.name.startswith("nvidia-") and "-cu1" in package.name
+    )
+    return any(other is not build for other in workload.frameworks.cuda_builds) or any(
         name not in leaving and not name.endswith(f"-cu{offer.cuda[0]}") for name in wheels
     )
 
 
-def _in_the_way(offer: AvailableBuild, build: Build, job: GpuWorkload) -> list[str]:
+def _in_the_way(offer: AvailableBuild, build: Build, workload: GpuWorkload) -> list[str]:
     """Projects whose files the new build would overwrite, or that would win over it."""
     new, major = project_of(offer.requirements[0]), offer.cuda[0]
     owners = [rival.name for rival in (build.distribution, *build.rivals)]
@@ -132,7 +153,7 @@ def _in_the_way(offer: AvailableBuild, build: Build, job: GpuWorkload) -> list[s
     names = []
     if owners != [new] or same_version:
         names = [*owners, new] if offer.index_url else owners
-    for package in job.packages:
+    for package in workload.packages:
         base, _, suffix = package.name.rpartition("-cu")
         if package.name.startswith("jax-cuda") and build.module == "jax":
             names += [] if package.name.startswith(f"jax-cuda{major}") else [package.name]
@@ -141,5 +162,5 @@ def _in_the_way(offer: AvailableBuild, build: Build, job: GpuWorkload) -> list[s
             shares_folder = part in ALWAYS_SUFFIXED or max(old, major) < 13
             if shares_folder and (old,) == build.cuda[:1]:
                 names.append(package.name)
-                names += [twin] if offer.index_url or twin in job.packages else []
+                names += [twin] if offer.index_url or twin in workload.packages else []
     return list(dict.fromkeys(names))

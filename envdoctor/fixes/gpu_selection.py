@@ -23,7 +23,7 @@ from envdoctor.model.findings import Fix
 from envdoctor.model.settings import Settings
 
 
-class Choice(NamedTuple):
+class GpuChoice(NamedTuple):
     gpus: list[Gpu]
     """Empty if no value would help."""
     command: str = ""
@@ -40,7 +40,7 @@ class Choice(NamedTuple):
         return self.fixes() if visible.includes(gpu) and not chosen else []
 
 
-def choose(driver: Driver, visible: VisibleGpus, settings: Settings) -> Choice:
+def choose(driver: Driver, visible: VisibleGpus, settings: Settings) -> GpuChoice:
     ranks = local_ranks(visible, settings)
     needed = max(settings.gpus or 1, ranks.number if ranks and ranks.strict else 1)
     meant = gpus_meant(visible, driver) or named_for_the_runtime(visible, driver, settings)
@@ -50,8 +50,8 @@ def choose(driver: Driver, visible: VisibleGpus, settings: Settings) -> Choice:
     if not gpus:  # what is left to cure is a mistake in the value
         gpus, hidden = meant, False
     if hidden and gpus == everything and visible.value is not None:
-        return Choice(gpus, shell.unset_variable(VARIABLE), hidden)
-    return Choice(gpus, shell.set_variable(VARIABLE, visible.value_for(gpus)), hidden)
+        return GpuChoice(gpus, shell.unset_variable(VARIABLE), hidden)
+    return GpuChoice(gpus, shell.set_variable(VARIABLE, visible.value_for(gpus)), hidden)
 
 
 def _best(offered: list[Gpu], needed: int, memory: int | None) -> list[Gpu]:

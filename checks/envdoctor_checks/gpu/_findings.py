@@ -36,10 +36,10 @@ def must_be_replaced(build: Build) -> str:
     return f"build:{build.module}"
 
 
-def about_build(finding: Finding, build: Build, job: GpuWorkload, *effects: str) -> Finding:
+def about_build(finding: Finding, build: Build, workload: GpuWorkload, *effects: str) -> Finding:
     """Returns the fault under the framework's key: a warning if this run can do without its GPU."""
     return finding._replace(
-        severity=finding.severity if job.needs_gpu_for(build) else "warning",
+        severity=finding.severity if workload.needs_gpu_for(build) else "warning",
         subject=f"{build.module}-{finding.subject}" if finding.subject else build.module,
         explains=(no_gpu_for(build), *effects, *finding.explains),
         symptom_of=(must_be_replaced(build),),

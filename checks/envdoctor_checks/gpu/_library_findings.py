@@ -14,7 +14,7 @@ from envdoctor_checks.gpu._findings import about_build
 
 
 def about_libraries(
-    finding: Finding, libraries: list[NeededLibrary], build: Build, job: GpuWorkload
+    finding: Finding, libraries: list[NeededLibrary], build: Build, workload: GpuWorkload
 ) -> Finding:
     """Returns the build's fault, as the cause of what other checks find about these libraries."""
     wheels = [wheel_name(library.stem, build.cuda) for library in libraries if build.cuda]
@@ -22,7 +22,7 @@ def about_libraries(
     wheels += (wheel.name for winner in winners for wheel in winner.claimants)
     effects = [f"library:{library.name}" for library in libraries]
     effects += (f"{kind}:{name}" for name in wheels for kind in ("missing", "version", "files"))
-    return about_build(finding, build, job, *effects)
+    return about_build(finding, build, workload, *effects)
 
 
 def with_consequence(finding: Finding, build: Build, *, linked: bool) -> Finding:
@@ -34,18 +34,24 @@ def with_consequence(finding: Finding, build: Build, *, linked: bool) -> Finding
 
 
 def missing_libraries(
-    what: str, missing: list[NeededLibrary], build: Build, job: GpuWorkload, installer: Installer
+    what: str,
+    missing: list[NeededLibrary],
+    build: Build,
+    workload: GpuWorkload,
+    installer: Installer,
 ) -> Finding:
     names = listed([library.name for library in missing])
     if len(missing) == 1 and missing[0].instead:
         names += f" (there is only {os.path.basename(missing[0].instead)})"
-    wheels = filter(None, (job.packages.get(wheel_name(lib.stem, build.cuda)) for lib in missing))
+    wheels = filter(
+        None, (workload.packages.get(wheel_name(lib.stem, build.cuda)) for lib in missing)
+    )
     nearby = filter(None, (library.elsewhere for library in missing))
     evidence = [f"{wheel.name} {wheel.version} is installed, without it" for wheel in wheels]
     evidence += (f"{library.instead} is another version" for library in missing if library.instead)
-    absent = cuda_libraries.absent_wheels(missing, build, job)
-    fixes = cuda_libraries.supply(missing, build, job, installer)
-    finding = (warning if _is_a_bystander(build, job) else error)(
+    absent = cuda_libraries.absent_wheels(missing, build, workload)
+    fixes = cuda_libraries.provide(missing, build, workload, installer)
+    finding = (warning if _is_probably_unused(build, workload) else error)(
         f"{build.name} needs {what} but will not find {names}",
         subject="missing",
         evidence=([f"{copy.path} {copy.why}" for copy in nearby] or evidence)[:3],
@@ -53,21 +59,22 @@ def missing_libraries(
         explains=[f"missing:{project_of(requirement)}" for requirement in absent],
     )
     finding = with_consequence(finding, build, linked=any(library.linked for library in missing))
-    return about_libraries(finding, missing, build, job)
+    return about_libraries(finding, missing, build, workload)
 
 
-def _is_a_bystander(build: Build, job: GpuWorkload) -> bool:
+def _is_probably_unused(build: Build, workload: GpuWorkload) -> bool:
     """Whether it only came along, like a TensorFlow without `[and-cuda]` beside a whole torch."""
-    others = (other.requires for other in job.frameworks.cuda_builds if other is not build)
+    others = (other.requires for other in workload.frameworks.cuda_builds if other is not build)
     equipped = any(
-        wheels and all(project_of(w) in job.packages for w in wheels) for wheels in others
+        wheels and all(project_of(wheel) in workload.packages for wheel in wheels)
+        for wheels in others
     )
     optional = bool(build.extra) or build.module == "cupy"  # vLLM brings a CuPy, through Ray
-    return equipped and optional and not job.imported
+    return equipped and optional and not workload.imported
 
 
 def wrong_copy(
-    library: NeededLibrary, build: Build, job: GpuWorkload, installer: Installer
+    library: NeededLibrary, build: Build, workload: GpuWorkload, installer: Installer
 ) -> Finding | None:
     """Returns the first thing that is wrong with the copy that will load."""
     winner, stem = library.copies[0], library.stem
@@ -77,15 +84,15 @@ def wrong_copy(
         ]
         finding = error(f"{winner.path} {winner.damage}", subject=stem, fixes=fixes)
         finding = with_consequence(finding, build, linked=library.linked)
-        return about_libraries(finding, [library], build, job)._replace(symptom_of=())
+        return about_libraries(finding, [library], build, workload)._replace(symptom_of=())
     if winner.contested:
-        return overwritten(library, build, job)
+        return overwritten(library, build, workload)
     if other := library.other_cuda(build):
-        runs = driver_runs(other, job.machine)
+        runs = driver_runs(other, workload.machine)
         if winner.wheel and stem == "cudnn":
-            fixes = [cuda_libraries.keep_one_cuda(library, build, job)]
+            fixes = [cuda_libraries.keep_one_cuda(library, build, workload)]
         else:
-            fixes = cuda_libraries.install([library], build, job, installer)
+            fixes = cuda_libraries.install([library], build, workload, installer)
         outcome = "with which it may crash" if runs else "which this driver cannot run"
         finding = (warning if runs else error)(
             f"{build.name} was built for {build.flavour}, but its {library.name} will be that of "
@@ -98,14 +105,16 @@ def wrong_copy(
             f"{build.name} refuses {library.name} {dotted(winner.version[:3])} and needs "
             f"{dotted(refusal.fixed)} or newer, so it cannot use the GPU",
             subject=f"{stem}-refused",
-            fixes=[cuda_libraries.newer_wheel(stem, refusal.fixed, build, job.machine)],
+            fixes=[cuda_libraries.newer_wheel(stem, refusal.fixed, build, workload.machine)],
         )
     else:
         return None
-    return about_libraries(finding._replace(evidence=(f"loads {winner}",)), [library], build, job)
+    return about_libraries(
+        finding._replace(evidence=(f"loads {winner}",)), [library], build, workload
+    )
 
 
-def overwritten(library: NeededLibrary, build: Build, job: GpuWorkload) -> Finding:
+def overwritten(library: NeededLibrary, build: Build, workload: GpuWorkload) -> Finding:
     winner, outcome = library.copies[0], "removing or upgrading either will break the other"
     wrong = winner.wheel is not None and winner.wheel.name != wheel_name(library.stem, build.cuda)
     if wrong and build.cuda:
@@ -115,6 +124,6 @@ def overwritten(library: NeededLibrary, build: Build, job: GpuWorkload) -> Findi
         f"{names} are installed over each other, so {outcome}",
         subject=f"{library.stem}-overlap",
         evidence=[str(winner)],
-        fixes=[cuda_libraries.keep_one_cuda(library, build, job)] if build.cuda else [],
+        fixes=[cuda_libraries.keep_one_cuda(library, build, workload)] if build.cuda else [],
     )
-    return about_libraries(finding, [library], build, job)
+    return about_libraries(finding, [library], build, workload)

@@ -30,7 +30,7 @@ _AMPERE, _FIRST_CUDA_FOR_AMPERE = (8, 0), (11,)
 
 @check("gpu.arch", stage=Stage.KERNELS, healthcheck=True)
 def has_kernels(
-    job: GpuWorkload, installer: Installer, found: FrameworkLibraries | None
+    workload: GpuWorkload, installer: Installer, searched: FrameworkLibraries | None
 ) -> Iterator[Result]:
     """Has the framework kernels for this GPU?
 
@@ -47,88 +47,95 @@ def has_kernels(
     if the GPU or the CUDA is newer than the tables. Errors are warnings for a framework that the
     project does not import while it imports another.
     """
-    builds, capabilities = job.frameworks.cuda_builds, job.machine.capabilities
+    builds, capabilities = workload.frameworks.cuda_builds, workload.machine.capabilities
     if not builds:
         raise NotApplicable(NO_CUDA_BUILD)
-    if all(gpu.failure for gpu in job.machine.gpus) and not capabilities:
+    if all(gpu.failure for gpu in workload.machine.gpus) and not capabilities:
         raise NotApplicable("none of the job's GPUs answers")
     if not capabilities:
         raise CannotTell("the driver does not tell the GPUs' compute capability")
-    doubts = []
+    unknowns = []
     for build in builds:
-        build = build._replace(archs=build.archs or usual_archs(build, job.machine))
-        verdicts = compatibility.capabilities_by_kernels(build.archs, build.cuda, job.machine)
-        finding = _verdict(build, verdicts, job, installer)
-        cudnn = found.by_module[build.module].cudnn if found else None
+        build = build._replace(archs=build.archs or usual_archs(build, workload.machine))
+        verdicts = compatibility.capabilities_by_kernels(build.archs, build.cuda, workload.machine)
+        finding = _verdict(build, verdicts, workload, installer)
+        cudnn = searched.by_module[build.module].cudnn if searched else None
         if cudnn and cudnn.copies and (not finding or finding.severity == "note"):
-            finding = _dropped_by_cudnn(build, cudnn, job, installer) or finding
+            finding = _dropped_by_cudnn(build, cudnn, workload, installer) or finding
         if finding:
             yield finding
         elif "unknown" in verdicts and (build.cuda or build.module != "jittor"):
-            doubts.append(f"{build.name} records no kernels, and the tables do not cover it here")
-    if doubts:
-        raise CannotTell("; ".join(doubts))
+            unknowns.append(f"{build.name} records no kernels, and the tables do not cover it here")
+    if unknowns:
+        raise CannotTell("; ".join(unknowns))
     yield Summary(f"compute capability {listed(list(map(dotted, capabilities)))} is supported")
 
 
 def _verdict(
-    build: Build, verdicts: dict[Kernels, list[Version]], job: GpuWorkload, installer: Installer
+    build: Build,
+    verdicts: dict[Kernels, list[Version]],
+    workload: GpuWorkload,
+    installer: Installer,
 ) -> Finding | None:
-    name, machine = f"{build.name} ({build.flavour})", job.machine
+    name, machine = f"{build.name} ({build.flavour})", workload.machine
 
     def unsuitable(message: str, driver: str = "") -> Finding:
         evidence = [f"built for {' '.join(build.archs)}"] if build.archs else []
-        fixes = replacements(build, job, installer, driver)
-        return about_build(error(f"{name} {message}", evidence=evidence, fixes=fixes), build, job)
+        fixes = replacements(build, workload, installer, driver)
+        return about_build(
+            error(f"{name} {message}", evidence=evidence, fixes=fixes), build, workload
+        )
 
     if lacking := verdicts.get("none"):
         return unsuitable(
-            f"has no kernels for {_cards(lacking, job)}, so its first operation will fail"
+            f"has no kernels for {_cards(lacking, workload)}, so its first operation will fail"
         )
     if lacking := verdicts.get("ptx-too-new"):
         return unsuitable(
-            f"has only PTX for {_cards(lacking, job)}, and driver {machine.driver} is too old to "
-            "compile it",
+            f"has only PTX for {_cards(lacking, workload)}, and driver {machine.driver} is too "
+            "old to compile it",
             compatibility.driver_for(build.cuda, machine.system, in_full=True),
         )
     compiled_here = verdicts.get("ptx", [])
     predates = () < build.cuda < _FIRST_CUDA_FOR_AMPERE
     ampere = [capability for capability in compiled_here if predates and capability >= _AMPERE]
     if risky := verdicts.get("doubtful") or ampere:
-        message = f"is older than {_cards(risky, job)}, so it may fail, hang or give NaN there"
+        message = f"is older than {_cards(risky, workload)}, so it may fail, hang or give NaN there"
         return unsuitable(message)._replace(severity="warning", explains=())
     if compiled_here:
-        message = f"{name} compiles its kernels for {_cards(compiled_here, job)} at its first start"
+        message = (
+            f"{name} compiles its kernels for {_cards(compiled_here, workload)} at its first start"
+        )
         return note(f"{message}, which can take minutes", subject=f"{build.module}-ptx")
     return None
 
 
 def _dropped_by_cudnn(
-    build: Build, cudnn: NeededLibrary, job: GpuWorkload, installer: Installer
+    build: Build, cudnn: NeededLibrary, workload: GpuWorkload, installer: Installer
 ) -> Finding | None:
     winner, lowest, limit = cudnn.copies[0], build.cudnn[:2], CUDNN_WITHOUT_OLD_GPUS
-    old = [capability for capability in job.machine.capabilities if capability < TURING]
+    old = [capability for capability in workload.machine.capabilities if capability < TURING]
     if not old or winner.version < limit:
         return None
     if lowest < limit:
         better = next((copy for copy in cudnn.copies if lowest <= copy.version < limit), None)
-        fixes = cuda_libraries.another_cudnn(cudnn, better, build, job, installer)
+        fixes = cuda_libraries.another_cudnn(cudnn, better, build, workload, installer)
     else:
-        fixes = replacements(build, job, installer)
+        fixes = replacements(build, workload, installer)
     finding = error(
         f"{build.name} will load cuDNN {dotted(winner.version[:3])}, which no longer supports "
-        f"{_cards(old, job)}, so convolutions will fail",
+        f"{_cards(old, workload)}, so convolutions will fail",
         subject="cudnn",
         evidence=[f"loads {winner}"],
         fixes=fixes,
     )
     return about_build(
-        finding, build, job, *(f"version:{wheel.name}" for wheel in winner.claimants)
+        finding, build, workload, *(f"version:{wheel.name}" for wheel in winner.claimants)
     )
 
 
-def _cards(capabilities: list[Version], job: GpuWorkload) -> str:
-    cards = {gpu.name: gpu.capability for gpu in job.machine.gpus}
+def _cards(capabilities: list[Version], workload: GpuWorkload) -> str:
+    cards = {gpu.name: gpu.capability for gpu in workload.machine.gpus}
     named = [
         f"{name} (sm_{sm[0]}{sm[1]})" for name, sm in cards.items() if sm and sm in capabilities
     ]

@@ -34,7 +34,7 @@ _USUALLY_ON_THE_CPU = ("onnxruntime",)
 
 @check("gpu.build", stage=Stage.FRAMEWORK_BUILD)
 def is_gpu_build(
-    frameworks: Frameworks, installer: Installer, state: DriverState, job: GpuWorkload | None
+    frameworks: Frameworks, installer: Installer, state: DriverState, workload: GpuWorkload | None
 ) -> Iterator[Result]:
     """Is the framework a GPU build?
 
@@ -52,15 +52,15 @@ def is_gpu_build(
     """
     unknowns, no_driver = list(frameworks.troubles), state.status in ("absent", "empty")
     for build in frameworks.builds:
-        if job and build.accelerator == "unknown":
+        if workload and build.accelerator == "unknown":
             unknowns.append(f"{build.name} does not say what it was built for")
         cudnn = f", cuDNN {dotted(build.cudnn[:3])}" if build.cudnn else ""
         yield Glance("Framework", f"{build.name}, {build.flavour}{cudnn}")
         yield Recorded("frameworks", {build.module: f"{build.version}, {build.flavour}{cudnn}"})
         if build.rivals:
-            yield _overlap(build, installer, job)
-        elif job and build.accelerator == "cpu":
-            yield _cpu_only(build, job, installer)
+            yield _overlap(build, installer, workload)
+        elif workload and build.accelerator == "cpu":
+            yield _cpu_only(build, workload, installer)
         elif build.accelerator == "cuda" and build.cuda and no_driver and not build.nvcc:
             message = f"{build.name} is a CUDA build, but {state.reason}, so it has only the CPU"
             yield note(message, subject=build.module)
@@ -71,51 +71,59 @@ def is_gpu_build(
     yield Summary(listed([f"{build.name} ({build.flavour})" for build in frameworks.builds]))
 
 
-def _cpu_only(build: Build, job: GpuWorkload, installer: Installer) -> Finding:
+def _cpu_only(build: Build, workload: GpuWorkload, installer: Installer) -> Finding:
     what = build.why_cpu
-    if job.machine.system == "windows" and build.module in ("tensorflow", "jax"):
+    if workload.machine.system == "windows" and build.module in ("tensorflow", "jax"):
         what = "has no GPU support on native Windows"
-    card = next((gpu.name for gpu in job.machine.gpus if not gpu.failure), "GPU")
+    card = next((gpu.name for gpu in workload.machine.gpus if not gpu.failure), "GPU")
     message = f"{build.name} {what}, so it will not use the {card}"
     if build.module == "jittor":
         fix = Fix("Let it look for nvcc", shell.unset_variable("nvcc_path"))
         return note(message, subject=build.module, fixes=[fix])
-    fixes = replacements(build, job, installer)
-    if _is_meant_for_the_cpu(build, job):
+    fixes = replacements(build, workload, installer)
+    if _is_meant_for_the_cpu(build, workload):
         return note(message, subject=build.module, fixes=fixes)
-    plugins = [p.name for p in job.packages if p.name.startswith(f"{build.module}-cuda")]
+    plugins = [
+        package.name
+        for package in workload.packages
+        if package.name.startswith(f"{build.module}-cuda")
+    ]
     effects = [f"version:{name}" for name in plugins]
     effects += (f"missing:{name.replace('-plugin', '-pjrt')}" for name in plugins)
-    return about_build(error(message, fixes=fixes), build, job, *effects)
+    return about_build(error(message, fixes=fixes), build, workload, *effects)
 
 
-def _is_meant_for_the_cpu(build: Build, job: GpuWorkload) -> bool:
-    if not job.needs_gpu_for(build):
+def _is_meant_for_the_cpu(build: Build, workload: GpuWorkload) -> bool:
+    if not workload.needs_gpu_for(build):
         return True
     if build.module in _USUALLY_ON_THE_CPU:
-        return not (job.settings.gpus and len(job.frameworks.builds) == 1)
-    others = {other.module for other in job.frameworks.cuda_builds} - set(_USUALLY_ON_THE_CPU)
+        return not (workload.settings.gpus and len(workload.frameworks.builds) == 1)
+    others = {other.module for other in workload.frameworks.cuda_builds} - set(_USUALLY_ON_THE_CPU)
     # Such as TensorFlow for tf.data beside JAX, or torch for its DataLoader.
-    return any(module in job.imported or not job.imported for module in others)
+    return any(module in workload.imported or not workload.imported for module in others)
 
 
-def _overlap(build: Build, installer: Installer, job: GpuWorkload | None) -> Finding:
+def _overlap(build: Build, installer: Installer, workload: GpuWorkload | None) -> Finding:
     everyone = (build.distribution, *build.rivals)
     names = [project.name for project in everyone]
     on_gpu = [project for project in everyone if project.name.endswith("-gpu")]
     on_gpu = [build.distribution] if build.accelerator == "cuda" else on_gpu
-    keep = (on_gpu or [e for e in everyone if not e.name.endswith("-cpu")] or everyone)[0]
+    keep = (
+        on_gpu or [project for project in everyone if not project.name.endswith("-cpu")] or everyone
+    )[0]
     description = f"Remove all of them, and install only {keep.name}"
     again = Install(f"{keep.name}=={keep.version}")
     fixes = [wish(description, *map(Uninstall, names), again, replaces_framework=True)]
-    if job and build.accelerator == "cpu":
-        fixes = [fix for fix in replacements(build, job, installer) if fix.wishes] or fixes
+    if workload and build.accelerator == "cpu":
+        fixes = [fix for fix in replacements(build, workload, installer) if fix.wishes] or fixes
     both = listed([f"{project.name} {project.version}" for project in everyone])
     effects = [f"{kind}:{name}" for name in names for kind in ("files", "version")]
     message = f"{both} are installed over each other in {build.folder.name}/"
-    if job and build.accelerator == "cpu":
+    if workload and build.accelerator == "cpu":
         message += ", and the CPU-only one won, so it will not use the GPU"
-        return about_build(error(message, subject="overlap", fixes=fixes), build, job, *effects)
+        return about_build(
+            error(message, subject="overlap", fixes=fixes), build, workload, *effects
+        )
     message += ", so their files are mixed, and removing one breaks the other"
     effects.append(f"import:{build.module}")
     return warning(

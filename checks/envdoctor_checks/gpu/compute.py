@@ -31,7 +31,7 @@ from envdoctor_checks.gpu._findings import LIBCUDA, must_be_replaced, no_gpu_for
 _NAMES = {"gru": "a GRU", "lstm": "an LSTM"}
 
 
-class Step(NamedTuple):
+class OperationStep(NamedTuple):
     operation: str
     which: str
     device: str
@@ -44,7 +44,7 @@ class Step(NamedTuple):
 
 
 class FailedOperation(NamedTuple):
-    step: Step
+    step: OperationStep
     what: str
     """Follows the framework's name: `died with SIGSEGV`."""
     output: str
@@ -54,7 +54,7 @@ class ComputeRun(NamedTuple):
     build: Build
     expected_gpus: int
     gpus: int | None
-    passed: tuple[Step, ...]
+    passed: tuple[OperationStep, ...]
     failures: tuple[FailedOperation, ...]
     unfinished: str
     """Where the deadline ended it."""
@@ -112,11 +112,11 @@ def _run_operations(
 
 
 def _read(build: Build, expected_gpus: int, result: ChildResult) -> ComputeRun:
-    step, gpus, finished = Step("import", "", ""), None, False
+    step, gpus, finished = OperationStep("import", "", ""), None, False
     passed, failures = [], []
     for kind, *details in result.answers:
         if kind == "start":
-            step = Step(*details)
+            step = OperationStep(*details)
         elif kind == "gpus":
             gpus = details[0]
         elif kind == "passed":
@@ -153,7 +153,7 @@ def _diagnose(output: str, log: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 @check("gpu.compute", stage=Stage.GPU_WORK)
-def operations_run(computations: Computations, job: GpuWorkload | None) -> Iterator[Result]:
+def operations_run(computations: Computations, workload: GpuWorkload | None) -> Iterator[Result]:
     """With `--deep`: do matmul, convolution and GRU/LSTM really run?
 
     Each installed framework is imported in a child process and runs them on a few hundred numbers,
@@ -168,15 +168,15 @@ def operations_run(computations: Computations, job: GpuWorkload | None) -> Itera
     Jittor compiles itself afresh, which takes minutes. What has not finished by the deadline is
     `unknown`. ROCm, Apple and Intel builds run on the CPU only.
     """
-    doubts = []
+    unknowns = []
     for run in computations.runs:
         if finding := _finding_for(run):
-            spared = job and job.leaves_unused(run.build)
+            spared = workload and workload.leaves_unused(run.build)
             yield finding._replace(severity="warning") if spared else finding
         elif run.unfinished or not run.passed:
-            doubts.append(run.unfinished or f"{run.build.name} is too old for these operations")
-    if doubts:
-        raise CannotTell("; ".join(doubts))
+            unknowns.append(run.unfinished or f"{run.build.name} is too old for these operations")
+    if unknowns:
+        raise CannotTell("; ".join(unknowns))
     yield Summary(listed([_described(run) for run in computations.runs]))
 
 
@@ -198,7 +198,7 @@ def _finding_for(run: ComputeRun) -> Finding | None:
             f"{build.name} {first.what} {first.step}",
             subject=build.module,
             evidence=[*run.evidence, *also],
-            fixes=fixes or [_advice(first.step, run)],
+            fixes=fixes or [_reinstall(first.step, run)],
             # For an exception, python.imports and native.libraries know the better cure.
             explains=importing if first.what != "failed" else (),
             symptom_of=importing or (causes if first.step.device != "the CPU" else ()),
@@ -214,7 +214,7 @@ def _finding_for(run: ComputeRun) -> Finding | None:
     return None
 
 
-def _advice(step: Step, run: ComputeRun) -> Fix:
+def _reinstall(step: OperationStep, run: ComputeRun) -> Fix:
     if step.operation in ("import", "matmul") or step.device in ("", "the CPU"):
         return Fix(f"Reinstall {run.build.title}: the fault is not in your program")
     return Fix("Reinstall or upgrade cuDNN and the framework: the fault is not in your program")

@@ -45,8 +45,8 @@ def cuda_runs(
     driver: Driver,
     hardware: Hardware,
     installer: Installer | None,
-    job: GpuWorkload | None,
-    found: FrameworkLibraries | None,
+    workload: GpuWorkload | None,
+    searched: FrameworkLibraries | None,
 ) -> Iterator[Result]:
     """Can this driver run the framework's CUDA, and is that CUDA there?
 
@@ -65,76 +65,82 @@ def cuda_runs(
     toolkit or nvcc is needed beside wheels. A CUDA newer than the tables is `unknown`. The check
     is skipped without a working driver.
     """
-    builds = job.frameworks.cuda_builds if job else ()
+    builds = workload.frameworks.cuda_builds if workload else ()
     path = driver.libcuda.path or "libcuda"
     if driver.libcuda.code == STUB_CODE or "/stubs/" in path:
-        yield (error if job and builds and job.wants_gpu else warning)(
+        yield (error if workload and builds and workload.wants_gpu else warning)(
             f"{path} is the toolkit's stub and hides the driver's libcuda, so CUDA will not start",
             subject="stub",
             fixes=[remove_libcuda_stub(path, hardware)],
             explains=[LIBCUDA, "gpu:*"],
         )
-    if not (job and installer and builds):
-        raise NotApplicable(NO_CUDA_BUILD if job else NO_PYTHON)
-    doubts = []
+    if not (workload and installer and builds):
+        raise NotApplicable(NO_CUDA_BUILD if workload else NO_PYTHON)
+    unknowns = []
     for build in builds:
-        stack = found.by_module.get(build.module) if found else None
-        if doubt := _doubt(build, job, stack):
-            doubts.append(doubt)
+        libraries = searched.by_module.get(build.module) if searched else None
+        if reason := _why_unknown(build, workload, libraries):
+            unknowns.append(reason)
         if (
             build.cuda
-            and job.machine.cuda
-            and not compatibility.driver_runs(build.cuda, job.machine)
+            and workload.machine.cuda
+            and not compatibility.driver_runs(build.cuda, workload.machine)
         ):
             if not compatibility.is_past_the_tables(build.cuda):
-                yield _old_driver(build, job, installer)
-        elif stack:
-            yield from _judge_libraries(stack, job, installer)
-    if doubts:
-        raise CannotTell("; ".join(doubts))
+                yield _old_driver(build, workload, installer)
+        elif libraries:
+            yield from _judge_libraries(libraries, workload, installer)
+    if unknowns:
+        raise CannotTell("; ".join(unknowns))
     versions = listed(list(dict.fromkeys(build.flavour for build in builds)))
     yield Summary(f"driver {driver.version} runs {versions}")
 
 
-def _doubt(build: Build, job: GpuWorkload, stack: CudaLibraries | None) -> str:
-    if not build.cuda and not (stack and stack.cuda):
+def _why_unknown(build: Build, workload: GpuWorkload, libraries: CudaLibraries | None) -> str:
+    if not build.cuda and not (libraries and libraries.cuda):
         return "" if build.module == "jittor" else f"{build.name} does not record its CUDA"
-    if not job.machine.cuda:
+    if not workload.machine.cuda:
         return "the driver does not say which CUDA it supports"
-    if build.cuda[:1] > job.machine.cuda[:1] and compatibility.is_past_the_tables(build.cuda):
-        supported = f"the driver supports {dotted(job.machine.cuda)}"
+    if build.cuda[:1] > workload.machine.cuda[:1] and compatibility.is_past_the_tables(build.cuda):
+        supported = f"the driver supports {dotted(workload.machine.cuda)}"
         return f"{build.name} uses {build.flavour}, which is newer than the tables; {supported}"
-    return "" if stack else f"the libraries of {build.name} could not be looked for"
+    return "" if libraries else f"the libraries of {build.name} could not be looked for"
 
 
-def _old_driver(build: Build, job: GpuWorkload, installer: Installer) -> Finding:
-    machine = job.machine
+def _old_driver(build: Build, workload: GpuWorkload, installer: Installer) -> Finding:
+    machine = workload.machine
     needed = compatibility.driver_for(build.cuda, machine.system)
     helps = "none" not in compatibility.capabilities_by_kernels(build.archs, build.cuda, machine)
     finding = error(
         f"{build.name} is built for {build.flavour}, but driver {machine.driver} only runs CUDA "
         f"{dotted(machine.cuda)}, so it will not see the GPU",
         evidence=[f"{build.flavour} needs driver {needed} or newer"] if needed else (),
-        fixes=replacements(build, job, installer, driver=needed if helps else ""),
+        fixes=replacements(build, workload, installer, driver=needed if helps else ""),
     )
-    return about_build(finding, build, job, must_be_replaced(build))
+    return about_build(finding, build, workload, must_be_replaced(build))
 
 
 def _judge_libraries(
-    stack: CudaLibraries, job: GpuWorkload, installer: Installer
+    libraries: CudaLibraries, workload: GpuWorkload, installer: Installer
 ) -> Iterator[Result]:
-    build = stack.build
-    yield from list(_library_faults(stack, job, installer)) or _notes(stack, job.machine.cuda)
-    if build.loading.binaries and job.libdevice.is_missed_by(build) and job.needs_gpu_for(build):
+    build = libraries.build
+    yield from list(_library_faults(libraries, workload, installer)) or _notes(
+        libraries, workload.machine.cuda
+    )
+    if (
+        build.loading.binaries
+        and workload.libdevice.is_missed_by(build)
+        and workload.needs_gpu_for(build)
+    ):
         yield warning(
             f"{build.name} will not find {FILE}, so what XLA compiles for the GPU will "
             "fail, Keras's optimizers included",
             subject=f"{build.module}-libdevice",
             evidence=[f"{INSIDE} is not in {TOOLKIT}, nor where XLA_FLAGS points"],
-            fixes=[cuda_libraries.supply_libdevice(build, job, installer)],
+            fixes=[cuda_libraries.provide_libdevice(build, workload, installer)],
             symptom_of=[must_be_replaced(build)],
         )
-    for library in stack.cuda:
+    for library in libraries.cuda:
         if library.stem == "cudart" and library.copies:
             copy = library.copies[0]
             version = dotted(copy.version[:2] if copy.version[2:] else build.cuda)
@@ -143,28 +149,28 @@ def _judge_libraries(
 
 
 def _library_faults(
-    stack: CudaLibraries, job: GpuWorkload, installer: Installer
+    libraries: CudaLibraries, workload: GpuWorkload, installer: Installer
 ) -> Iterator[Finding]:
-    build = stack.build
-    if missing := [library for library in stack.cuda if not library.copies]:
+    build = libraries.build
+    if missing := [library for library in libraries.cuda if not library.copies]:
         yield missing_libraries(
-            f"CUDA {dotted(build.cuda)}".strip(), missing, build, job, installer
+            f"CUDA {dotted(build.cuda)}".strip(), missing, build, workload, installer
         )
-    for library in stack.cuda:
+    for library in libraries.cuda:
         if library.lacks:
-            yield _old_jit_link(library, build, job)
-        elif library.copies and (finding := wrong_copy(library, build, job, installer)):
+            yield _old_jit_link(library, build, workload)
+        elif library.copies and (finding := wrong_copy(library, build, workload, installer)):
             yield finding
 
 
-def _old_jit_link(library: NeededLibrary, build: Build, job: GpuWorkload) -> Finding:
+def _old_jit_link(library: NeededLibrary, build: Build, workload: GpuWorkload) -> Finding:
     winner, *others = library.copies
     better = next((copy for copy in others if copy.wheel or copy.version > winner.version), None)
     if better and not winner.wheel:
-        fix = cuda_libraries.prefer(better, winner, job)
+        fix = cuda_libraries.prefer(better, winner, workload)
     else:
         oldest = build.cuda[:2] or _FIRST_JIT_LINK
-        fix = cuda_libraries.newer_wheel(library.stem, oldest, build, job.machine)
+        fix = cuda_libraries.newer_wheel(library.stem, oldest, build, workload.machine)
     finding = error(
         f"An older nvJitLink wins and lacks {library.lacks}",
         subject="nvjitlink",
@@ -173,12 +179,12 @@ def _old_jit_link(library: NeededLibrary, build: Build, job: GpuWorkload) -> Fin
         explains=[f"import:{build.module}"],
     )
     finding = with_consequence(finding, build, linked=library.linked or build.module == "torch")
-    return about_libraries(finding, [library], build, job)
+    return about_libraries(finding, [library], build, workload)
 
 
-def _notes(stack: CudaLibraries, supported: Version) -> Iterator[Finding]:
-    build = stack.build
-    if any(library.copies[0].why == ON_REQUEST for library in stack.cuda):
+def _notes(libraries: CudaLibraries, supported: Version) -> Iterator[Finding]:
+    build = libraries.build
+    if any(library.copies[0].why == ON_REQUEST for library in libraries.cuda):
         yield note(f"{build.name} finds CUDA only {ON_REQUEST}", subject=f"{build.module}-preload")
     if () < supported < build.cuda[:2]:
         yield note(

@@ -54,24 +54,24 @@ def health(
         yield from without_gpus(state, settings, "gpu.health")
         return
     gpus = [gpu for gpu in state.driver.gpus if not gpu.denied]
-    if ailing := [gpu for gpu in gpus if gpu.failure or not gpu.health.flawless]:
-        for finding in _faults(ailing, state.driver, visible, system, settings):
+    if faulty := [gpu for gpu in gpus if gpu.failure or not gpu.health.flawless]:
+        for finding in _faults(faulty, state.driver, visible, system, settings):
             yield unless_waiting(finding, settings)
     yield Summary(f"no fault on {count(sum(not gpu.failure for gpu in gpus), 'GPU')}")
 
 
 def _faults(
-    ailing: list[Gpu], driver: Driver, visible: VisibleGpus, system: System, settings: Settings
+    faulty: list[Gpu], driver: Driver, visible: VisibleGpus, system: System, settings: Settings
 ) -> Iterator[Finding]:
-    failure, total = ailing[0].failure, sum(not gpu.denied for gpu in driver.gpus)
-    alike = [gpu for gpu in ailing if failure and gpu.failure and gpu.failure.code == failure.code]
+    failure, total = faulty[0].failure, sum(not gpu.denied for gpu in driver.gpus)
+    alike = [gpu for gpu in faulty if failure and gpu.failure and gpu.failure.code == failure.code]
     if failure and failure.code and len(alike) == total > 1 and visible.gpus:
-        finding = _lost(ailing[0], failure, f"Each of the {total} GPUs", system)
-        effects = (*map(unusable, ailing), ONE_IS_DOWN)
+        finding = _lost(faulty[0], failure, f"Each of the {total} GPUs", system)
+        effects = (*map(unusable, faulty), ONE_IS_DOWN)
         yield finding._replace(subject="all-lost", explains=effects)
         return
     choice = choose(driver, visible, settings)
-    for gpu in ailing:
+    for gpu in faulty:
         yield from _faults_of(gpu, choice.avoiding(gpu, visible), visible, system)
 
 

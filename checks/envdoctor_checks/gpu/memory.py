@@ -34,14 +34,17 @@ _WAIT = Fix("Wait for the other work to end; `envdoctor run --wait 30m -- COMMAN
 _HOST_NAMESPACE = "pid:[4026531836]"
 
 
-class Holders(NamedTuple):
+class MemoryHolders(NamedTuple):
     descriptions: dict[int, str]
     """By PID: `python (PID 4242, user ana, running for 3 h)`."""
 
 
 @check("gpu.memory", stage=Stage.GPU_WORK)
 def memory(
-    state: DriverState, visible: VisibleGpus | None, holders: Holders | None, settings: Settings
+    state: DriverState,
+    visible: VisibleGpus | None,
+    holders: MemoryHolders | None,
+    settings: Settings,
 ) -> Iterator[Result]:
     """Is enough GPU memory free, and who holds the rest?
 
@@ -65,18 +68,22 @@ def memory(
         return
     gpus = [gpu for gpu in visible.gpus if not gpu.failure and gpu.instances != ()]
     if settings.gpus or any(gpu.busy or gpu.prohibited for gpu in gpus):
-        yield from _faults(gpus, state.driver, visible, holders or Holders({}), settings)
+        yield from _faults(gpus, state.driver, visible, holders or MemoryHolders({}), settings)
     if not gpus:
         raise NotApplicable("the job will see no working GPU")
     if unread := [gpu for gpu in gpus if gpu.free is None]:
         raise CannotTell(f"the driver does not tell how much memory {unread[0].label} has")
     least = size(min(gpu.free or 0 for gpu in gpus))
-    each = f"at least {least} free on each of {count(len(gpus), 'GPU')}"
-    yield Summary(each if gpus[1:] else f"{least} free on {gpus[0].label}")
+    on_all = f"at least {least} free on each of {count(len(gpus), 'GPU')}"
+    yield Summary(on_all if gpus[1:] else f"{least} free on {gpus[0].label}")
 
 
 def _faults(
-    gpus: list[Gpu], driver: Driver, visible: VisibleGpus, holders: Holders, settings: Settings
+    gpus: list[Gpu],
+    driver: Driver,
+    visible: VisibleGpus,
+    holders: MemoryHolders,
+    settings: Settings,
 ) -> Iterator[Finding]:
     needed, wanted = settings.gpus or 1, settings.gpu_memory or 0
     if len(gpus) < (settings.gpus or 0):
@@ -165,7 +172,7 @@ def _hidden(driver: Driver, visible: VisibleGpus, settings: Settings) -> list[Fi
     return [advice] if labels and not scheduler_of(settings) else []
 
 
-def _account_of(gpu: Gpu, holders: Holders) -> Iterator[str]:
+def _account_of(gpu: Gpu, holders: MemoryHolders) -> Iterator[str]:
     if gpu.free is not None:
         shared = ", shared with the CPU" if gpu.unified else ""
         yield f"{gpu.label} has {size(gpu.free)} of {size(gpu.total or 0)} free{shared}"
@@ -185,12 +192,12 @@ def _are(labels: list[str]) -> str:
 
 
 @probe
-def identify_holders(visible: VisibleGpus, system: System, settings: Settings) -> Holders:
+def identify_holders(visible: VisibleGpus, system: System, settings: Settings) -> MemoryHolders:
     # Even a small holder matters when it is what keeps --gpu-memory from being met.
     wanted = settings.gpu_memory or 0
     gpus = [gpu for gpu in visible.gpus if gpu.busy or (gpu.free or 0) < wanted]
     pids = {process.pid for gpu in gpus for process in gpu.processes}
-    return Holders({pid: _describe(pid, system) for pid in pids})
+    return MemoryHolders({pid: _describe(pid, system) for pid in pids})
 
 
 def _describe(pid: int, system: System) -> str:

@@ -81,7 +81,10 @@ class NeededLibrary(NamedTuple):
 
     def refusal(self, build: Build) -> Refusal | None:
         own = (library for library in build.refusals if library.stem == self.stem)
-        return next((r for r in own if r.since <= self.copies[0].version < r.fixed), None)
+        return next(
+            (refusal for refusal in own if refusal.since <= self.copies[0].version < refusal.fixed),
+            None,
+        )
 
 
 class CudaLibraries(NamedTuple):

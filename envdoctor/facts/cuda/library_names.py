@@ -13,7 +13,10 @@ WHEELS = {
     "nvJitLink": "nvjitlink",
     "nvToolsExt": "nvtx",
     "nvshmem_host": "nvshmem",
-    **{s: s for s in ("cublas", "cudnn", "cufft", "cufile", "curand", "cusolver", "cusparse")},
+    **{
+        stem: stem
+        for stem in ("cublas", "cudnn", "cufft", "cufile", "curand", "cusolver", "cusparse")
+    },
     "nccl": "nccl",
 }
 # CUDA 13 dropped the suffix from the toolkit's own wheels, but not from these.
@@ -55,7 +58,9 @@ def _ending(stem: str, cuda: Version) -> str:
     newest_minor = (*cuda, 8)[:2]  # `cupy-cuda11x` is for 11.2 to 11.8
     rows = cuda_table()["sonames"]
     since = max(
-        (v for v in rows if version_numbers(v) <= newest_minor), key=version_numbers, default=""
+        (release for release in rows if version_numbers(release) <= newest_minor),
+        key=version_numbers,
+        default="",
     )
     ending = rows[since].get(stem, rows[since]["other"]) if since else ""
     return dotted(newest_minor) if ending == "same" else str(ending)

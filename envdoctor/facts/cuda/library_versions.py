@@ -19,7 +19,7 @@ from envdoctor.model.distribution import Distribution
 _LOAD_SECONDS = 10
 
 
-class Identifier:
+class LibraryIdentifier:
     def __init__(self, build: Build, packages: Packages, children: Children) -> None:
         self._build, self._children = build, children
         self._wheels = [record for record in packages.records if record.name.startswith("nvidia-")]

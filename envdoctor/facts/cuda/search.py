@@ -17,7 +17,7 @@ from envdoctor.facts.cuda.libraries import (
     suits,
 )
 from envdoctor.facts.cuda.library_names import WHEELS, file_name, file_names, stem_of, wheel_name
-from envdoctor.facts.cuda.library_versions import Identifier, search_file
+from envdoctor.facts.cuda.library_versions import LibraryIdentifier, search_file
 from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, GpuWorkload
 from envdoctor.facts.frameworks.model import Build
 from envdoctor.facts.native.elf import Elf, NotElf
@@ -43,32 +43,35 @@ class FrameworkLibraries(NamedTuple):
 
 @probe
 def find_libraries(
-    job: GpuWorkload,
+    workload: GpuWorkload,
     loader: Loader | None,
     interpreter: Interpreter,
     site: Site,
     children: Children,
 ) -> FrameworkLibraries:
-    builds = job.frameworks.cuda_builds
-    if not builds or not (loader or job.machine.system == "windows"):
+    builds = workload.frameworks.cuda_builds
+    if not builds or not (loader or workload.machine.system == "windows"):
         raise NotApplicable("the loader's search is not known here" if builds else NO_CUDA_BUILD)
-    searches = (Search(build, job, loader, interpreter, site, children).run() for build in builds)
+    searches = (
+        LibrarySearch(build, workload, loader, interpreter, site, children).run()
+        for build in builds
+    )
     return FrameworkLibraries({found.build.module: found for found in searches})
 
 
-class Search:
+class LibrarySearch:
     def __init__(
         self,
         build: Build,
-        job: GpuWorkload,
+        workload: GpuWorkload,
         loader: Loader | None,
         interpreter: Interpreter,
         site: Site,
         children: Children,
     ) -> None:
-        self._build, self._loading, self._system = build, build.loading, job.machine.system
+        self._build, self._loading, self._system = build, build.loading, workload.machine.system
         self._loader, self._interpreter, self._site = loader, interpreter, site
-        self._identifier = Identifier(build, job.packages, children)
+        self._identifier = LibraryIdentifier(build, workload.packages, children)
         self._libraries: dict[str, NeededLibrary] = {}
 
     def run(self) -> CudaLibraries:
@@ -119,7 +122,11 @@ class Search:
     def _accept_the_runtime(self) -> None:
         for name in self._versioned("cudart"):
             if copies := self._copies("cudart", name, ()) or self._in_metadata("cudart", name):
-                kept = {s: lib for s, lib in self._libraries.items() if lib.copies or s == "cudnn"}
+                kept = {
+                    stem: lib
+                    for stem, lib in self._libraries.items()
+                    if lib.copies or stem == "cudnn"
+                }
                 self._libraries = {**kept, "cudart": NeededLibrary("cudart", name, copies)}
 
     def _versioned(self, stem: str) -> list[str]:

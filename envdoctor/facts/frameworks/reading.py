@@ -92,7 +92,7 @@ def package_folder(distribution: Distribution, module: str, context: Context) ->
 def binaries(folder: Path, *names: str) -> tuple[Path, ...]:
     """Those that are there and are ELF files. conda links them in from its own lib folder."""
     present = filter(_is_elf, (folder / name for name in names))
-    return tuple(Path(os.path.realpath(p)) if os.path.islink(p) else p for p in present)
+    return tuple(Path(os.path.realpath(path)) if os.path.islink(path) else path for path in present)
 
 
 def _is_elf(path: Path) -> bool:
@@ -132,4 +132,8 @@ def last_installed(distributions: tuple[Distribution, ...]) -> Distribution:
 
 
 def rivals_of(chosen: Distribution, others: Iterable[Distribution]) -> tuple[Distribution, ...]:
-    return tuple(d for d in others if d is not chosen and d.location == chosen.location)
+    return tuple(
+        package
+        for package in others
+        if package is not chosen and package.location == chosen.location
+    )

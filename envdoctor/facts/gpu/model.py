@@ -139,7 +139,7 @@ class Gpu(NamedTuple):
     def busy(self) -> bool:
         """Other work is on it: more than a desktop or an idle CUDA context."""
         jobs = [process for process in self.processes if process.kind != "graphics"]
-        if self.taken or sum(job.memory or 0 for job in jobs) >= GIB:
+        if self.taken or sum(process.memory or 0 for process in jobs) >= GIB:
             return True
         if jobs and (self.utilization or 0) >= 50:
             return True

@@ -62,12 +62,16 @@ def poll_gpus(children: Children, variables: Mapping[str, str]) -> VisibleGpus:
 def free_gpus(gpus: Iterable[Gpu], memory: int | None = None) -> list[Gpu]:
     """Those that are sound and have `memory` bytes free, or else are idle. Best first."""
     sound = [gpu for gpu in gpus if gpu.sound]
-    return best_first(g for g in sound if ((g.free or 0) >= memory if memory else not g.busy))
+    return best_first(
+        gpu for gpu in sound if ((gpu.free or 0) >= memory if memory else not gpu.busy)
+    )
 
 
 def best_first(gpus: Iterable[Gpu]) -> list[Gpu]:
     """Idle before busy, flawless before throttled, and of the busy ones the roomiest."""
-    return sorted(gpus, key=lambda g: (g.busy, not g.health.flawless, -(g.free or 0) * g.busy))
+    return sorted(
+        gpus, key=lambda gpu: (gpu.busy, not gpu.health.flawless, -(gpu.free or 0) * gpu.busy)
+    )
 
 
 def visible_among(machine: tuple[Gpu, ...], variables: Mapping[str, str]) -> VisibleGpus:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from envdoctor import Packages, Site
 from envdoctor.facts.cuda.compatibility import Machine
-from envdoctor.facts.cuda.search import Search
+from envdoctor.facts.cuda.search import LibrarySearch
 from envdoctor.frameworks import Loading
 from tests.checks.gpu.test_offers import build_of
 
@@ -15,7 +15,7 @@ def search(root, build, files, **variables):
         (root / file).touch()
     job = SimpleNamespace(machine=Machine("560.76", (12, 6), (), "windows"), packages=Packages(()))
     python = SimpleNamespace(prefix=root / "env", variables=variables)
-    stack = Search(build, job, None, python, Site(root / "env", (), {}), None).run()
+    stack = LibrarySearch(build, job, None, python, Site(root / "env", (), {}), None).run()
     return {library.name: library for library in stack.cuda}
 
 

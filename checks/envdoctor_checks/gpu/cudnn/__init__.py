@@ -54,8 +54,8 @@ def cudnn_suits(
     frameworks: Frameworks,
     installer: Installer,
     state: DriverState,
-    job: GpuWorkload | None,
-    found: FrameworkLibraries | None,
+    workload: GpuWorkload | None,
+    searched: FrameworkLibraries | None,
 ) -> Iterator[Result]:
     """Does the cuDNN that will load suit the framework?
 
@@ -75,20 +75,22 @@ def cudnn_suits(
     """
     for build in frameworks.builds:
         yield from _known_bad(build)
-    if not job:
+    if not workload:
         reason = state.reason or NO_PYTHON
         raise CannotTell(reason) if state.status == "unknown" else NotApplicable(reason)
-    if not job.frameworks.cuda_builds:
+    if not workload.frameworks.cuda_builds:
         raise NotApplicable(NO_CUDA_BUILD)
-    if not found:
+    if not searched:
         raise CannotTell("the frameworks' libraries could not be looked for")
-    users = [(stack, stack.cudnn) for stack in found.by_module.values() if stack.cudnn]
+    users = [
+        (libraries, libraries.cudnn) for libraries in searched.by_module.values() if libraries.cudnn
+    ]
     if not users:
         raise NotApplicable("no framework is known to load a separate cuDNN")
-    for stack, cudnn in users:
-        if finding := _first_fault(stack, cudnn, job, installer):
+    for libraries, cudnn in users:
+        if finding := _first_fault(libraries, cudnn, workload, installer):
             yield finding
-    loaded = [(stack.build, cudnn.copies[0]) for stack, cudnn in users if cudnn.copies]
+    loaded = [(libraries.build, cudnn.copies[0]) for libraries, cudnn in users if cudnn.copies]
     for build, copy in loaded:
         version = dotted(copy.version[:3])
         yield Glance("cuDNN", f"{version} from {copy.origin}, for {build.title}".strip())
@@ -113,23 +115,25 @@ def _known_bad(build: Build) -> Iterator[Finding]:
 
 
 def _first_fault(
-    stack: CudaLibraries, cudnn: NeededLibrary, job: GpuWorkload, installer: Installer
+    libraries: CudaLibraries, cudnn: NeededLibrary, workload: GpuWorkload, installer: Installer
 ) -> Finding | None:
     """Returns only the first thing that is wrong, since its cure brings a whole cuDNN."""
-    build = stack.build
+    build = libraries.build
     if not cudnn.copies:
         what = f"cuDNN {dotted(build.cudnn[:2])}".strip()
-        return missing_libraries(what, [cudnn], build, job, installer)
+        return missing_libraries(what, [cudnn], build, workload, installer)
     winner = cudnn.copies[0]
     if winner.contested:
-        return overwritten(cudnn, build, job)
+        return overwritten(cudnn, build, workload)
     if not winner.damage and not suits(winner.version, build):
-        return _wrong_version(cudnn, build, job, installer)
-    return wrong_copy(cudnn, build, job, installer) or _wrong_parts(stack, cudnn, job, installer)
+        return _wrong_version(cudnn, build, workload, installer)
+    return wrong_copy(cudnn, build, workload, installer) or _wrong_parts(
+        libraries, cudnn, workload, installer
+    )
 
 
 def _wrong_version(
-    cudnn: NeededLibrary, build: Build, job: GpuWorkload, installer: Installer
+    cudnn: NeededLibrary, build: Build, workload: GpuWorkload, installer: Installer
 ) -> Finding:
     winner, *others = cudnn.copies
     suitable = (copy for copy in others if copy.version[1:] and suits(copy.version, build))
@@ -140,21 +144,21 @@ def _wrong_version(
         f"{dotted(winner.version[:3])}, so {outcome}",
         subject="version",
         evidence=[f"loads {winner}", *(f"not {copy}" for copy in others)],
-        fixes=cuda_libraries.another_cudnn(cudnn, next(suitable, None), build, job, installer),
+        fixes=cuda_libraries.another_cudnn(cudnn, next(suitable, None), build, workload, installer),
         explains=[f"files:{build.distribution.name}"] if winner.is_bundled_with(build) else [],
     )
-    return about_libraries(finding, [cudnn], build, job)
+    return about_libraries(finding, [cudnn], build, workload)
 
 
 def _wrong_parts(
-    stack: CudaLibraries, cudnn: NeededLibrary, job: GpuWorkload, installer: Installer
+    libraries: CudaLibraries, cudnn: NeededLibrary, workload: GpuWorkload, installer: Installer
 ) -> Finding | None:
-    build, foreign, (front, *others) = stack.build, stack.foreign_parts, cudnn.copies
-    missing = [part for part in stack.cudnn_parts if not part.copies]
+    build, foreign, (front, *others) = libraries.build, libraries.foreign_parts, cudnn.copies
+    missing = [part for part in libraries.cudnn_parts if not part.copies]
     if not missing and not foreign:
         return None
     fixes = cuda_libraries.reinstall_wheel(front) or cuda_libraries.another_cudnn(
-        cudnn, others[0] if others else None, build, job, installer
+        cudnn, others[0] if others else None, build, workload, installer
     )
     if missing:
         names = listed([part.name for part in missing], 3)
@@ -168,7 +172,7 @@ def _wrong_parts(
     else:
         stray = foreign[0]
         # libcudnn only forwards calls, so a full set of parts that is new enough may well work.
-        full_set = len(foreign) == len(stack.cudnn_parts) and suits(stray.version, build)
+        full_set = len(foreign) == len(libraries.cudnn_parts) and suits(stray.version, build)
         fatal = stray.folder == front.folder or (len(stray.version) > 1 and not full_set)
         finding = (error if fatal else warning)(
             f"{build.name} will load cuDNN {dotted(front.version[:3])} with parts of another copy, "
@@ -176,6 +180,8 @@ def _wrong_parts(
             "mismatch",
             subject="mixed",
             evidence=[f"loads {front}", *(f"with {part}" for part in foreign[:3])],
-            fixes=[cuda_libraries.prefer(front, stray, job)] if stack.hides_own_part else fixes,
+            fixes=[cuda_libraries.prefer(front, stray, workload)]
+            if libraries.hides_own_part
+            else fixes,
         )
-    return about_libraries(finding, [cudnn, *missing], build, job)
+    return about_libraries(finding, [cudnn, *missing], build, workload)

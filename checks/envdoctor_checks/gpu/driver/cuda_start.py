@@ -89,7 +89,9 @@ def cuda_faults(
     yield from stuck
     finding = _unusable_library(driver, hardware, system, settings)
     # With nothing to see, CUDA rightly finds no device, and gpu.visibility says why.
-    expected = start.code in (_NO_DEVICE, _BAD_DEVICE) and not any(g.works for g in visible.gpus)
+    expected = start.code in (_NO_DEVICE, _BAD_DEVICE) and not any(
+        gpu.works for gpu in visible.gpus
+    )
     explained = any(finding.severity == "error" for finding in stuck)
     if not (finding or expected or explained) and (start.code or start.crashed):
         finding = _failed_start(driver, start, hardware, system)
@@ -146,7 +148,7 @@ def _unusable_library(
 
 
 def _failed_start(driver: Driver, start: CudaStart, hardware: Hardware, system: System) -> Finding:
-    cause, fixes = _cause_and_cures(driver, start, hardware, system)
+    cause, fixes = _cause_and_fixes(driver, start, hardware, system)
     outcome = start.text if start.crashed else f"returned {start.code}"
     words = f" ({start.text})" if start.text and not start.crashed else ""
     loaded = [f"{driver.libcuda.path} is loaded"] if driver.libcuda.path else []
@@ -160,7 +162,7 @@ def _failed_start(driver: Driver, start: CudaStart, hardware: Hardware, system: 
     )
 
 
-def _cause_and_cures(
+def _cause_and_fixes(
     driver: Driver, start: CudaStart, hardware: Hardware, system: System
 ) -> tuple[str, list[Fix]]:
     if start.code in (_MISMATCH, _NO_COMPAT):

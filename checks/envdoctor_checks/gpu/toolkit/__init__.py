@@ -30,7 +30,12 @@ from envdoctor.frameworks import Build, Frameworks, Version
 from envdoctor.gpu import VisibleGpus
 from envdoctor.project import Project, marker_holds
 from envdoctor.source import Source
-from envdoctor_checks.gpu.toolkit.compilers import HostCompiler, Setup, Toolkit, examine_setup
+from envdoctor_checks.gpu.toolkit.compilers import (
+    HostCompiler,
+    Toolkit,
+    ToolkitSetup,
+    examine_setup,
+)
 
 # These have no wheel on PyPI that pip could take, and run nvcc while they are installed.
 _BUILT_WITH_NVCC = (
@@ -49,7 +54,7 @@ class Compilation(NamedTuple):
     certain: bool
     """The run, or installing the project's main requirements, depends on it."""
     build: Build | None
-    setup: Setup | None
+    setup: ToolkitSetup | None
 
 
 class Compilations(NamedTuple):
@@ -150,7 +155,11 @@ def toolkit_suits(
 
 
 def _nvcc_faults(
-    who: str, build: Build | None, setup: Setup, gpus: Sequence[Version], installer: Installer
+    who: str,
+    build: Build | None,
+    setup: ToolkitSetup,
+    gpus: Sequence[Version],
+    installer: Installer,
 ) -> Iterator[Finding]:
     toolkit, wanted = setup.toolkit, build.cuda[:2] if build else ()
     nvcc = f"nvcc {dotted(toolkit.version)}"

@@ -31,7 +31,7 @@ class HostCompiler(NamedTuple):
     """An installed gcc that would do."""
 
 
-class Setup(NamedTuple):
+class ToolkitSetup(NamedTuple):
     toolkit: Toolkit
     better: Toolkit | None
     """Another installed toolkit, of the framework's major."""
@@ -41,21 +41,21 @@ class Setup(NamedTuple):
 
 def examine_setup(
     build: Build | None, prefix: Path, variables: Mapping[str, str], children: Children
-) -> Setup:
+) -> ToolkitSetup:
     wanted = build.cuda[:2] if build else ()
     if build and build.nvcc:
         toolkit = Toolkit(build.nvcc.parent.parent, "", build.nvcc, build.cuda)
         imposed = variables.get("cc_path") or "g++"  # jittor_utils/__init__.py
         compiler = _host_compiler(toolkit, variables, children, imposed)
-        return Setup(toolkit, None, compiler, [])
+        return ToolkitSetup(toolkit, None, compiler, [])
     toolkit = _toolkit_for_extensions(variables, children)
     if toolkit.nvcc and toolkit.version and wanted[:1] in ((), toolkit.version[:1]):
         compiler = _host_compiler(toolkit, variables, children)
-        return Setup(toolkit, None, compiler, _known_archs(toolkit.nvcc, children))
+        return ToolkitSetup(toolkit, None, compiler, _known_archs(toolkit.nvcc, children))
     others = _other_toolkits(prefix, variables, children)
     suitable = [other for other in others if wanted[:1] in ((), other.version[:1])]
     better = max(suitable, key=lambda other: (other.version == wanted, other.version), default=None)
-    return Setup(toolkit, better, None, [])
+    return ToolkitSetup(toolkit, better, None, [])
 
 
 def _toolkit_for_extensions(variables: Mapping[str, str], children: Children) -> Toolkit:
@@ -108,7 +108,9 @@ def _host_compiler(
     version = version_numbers(children.run([program, "-dumpversion"], timeout=_ASK_SECONDS).stdout)
     if not version:
         return None
-    candidates = (find_program(f"gcc-{n}", variables) for n in range(limit, _OLDEST_GCC, -1))
+    candidates = (
+        find_program(f"gcc-{number}", variables) for number in range(limit, _OLDEST_GCC, -1)
+    )
     whole = (gcc for gcc in candidates if gcc and gcc.with_name(f"g++{gcc.name[3:]}").exists())
     return HostCompiler(str(program), version[0], limit, next(whole, None))
 

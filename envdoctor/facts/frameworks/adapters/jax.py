@@ -29,7 +29,9 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
     build = Build("jax", "JAX", distribution, folder, "cpu", why_cpu="has no CUDA plug-in")
     platforms = context.variables.get("JAX_PLATFORMS") or context.variables.get("JAX_PLATFORM_NAME")
     build = build._replace(told_to_use_cpu=platforms == "cpu")
-    plugins = [p for p in context.packages if re.fullmatch(r"jax-cuda\d+-plugin", p.name)]
+    plugins = [
+        package for package in context.packages if re.fullmatch(r"jax-cuda\d+-plugin", package.name)
+    ]
     jaxlib = context.packages.get("jaxlib")
     if plugins:
         plugin = max(plugins, key=lambda package: package.name)

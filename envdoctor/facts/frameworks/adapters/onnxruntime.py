@@ -38,7 +38,10 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
     usual_cuda, usual_cudnn = reading.usual_build("onnxruntime", build.release)
     cuda = cuda or _linked_major(binaries, "libcudart.so.") or usual_cuda
     # It finds NVIDIA's wheels only once torch or preload_dlls() has loaded them.
-    others = [*reading.wheel_folders(context, cuda), *(f / "torch/lib" for f in context.path)]
+    others = [
+        *reading.wheel_folders(context, cuda),
+        *(entry / "torch/lib" for entry in context.path),
+    ]
     opens = () if binaries else ("cudart", "cudnn") if cuda < (13,) else ("cudart",)
     has_extras = build.release >= _HAS_EXTRAS
     return build._replace(

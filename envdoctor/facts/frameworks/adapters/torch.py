@@ -47,7 +47,11 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
 def _owner_of_the_files(usual: Distribution, recorded: str, context: Context) -> Distribution:
     """A failed upgrade leaves two records, and the other one would name the wrong wheels."""
     release = version_numbers(reading.assigned(recorded, "__version__") or "")
-    twins = (d for d in context.packages.records if d.name == usual.name and d.release == release)
+    twins = (
+        package
+        for package in context.packages.records
+        if package.name == usual.name and package.release == release
+    )
     return usual if usual.release == release else next(twins, usual)
 
 
@@ -100,5 +104,9 @@ def _certainly_loaded(build: Build, context: Context, *, has_binaries: bool) -> 
     """Old releases link cuDNN statically, so only a wheel shows that one is needed."""
     wheels = " ".join(build.requires).replace("cuda-runtime", "cudart")
     if build.release >= _SEPARATE_CUDNN and not has_binaries and context.system == "linux":
-        wheels += " ".join(p.name for p in context.packages if p.name.startswith("nvidia-cudnn-cu"))
+        wheels += " ".join(
+            package.name
+            for package in context.packages
+            if package.name.startswith("nvidia-cudnn-cu")
+        )
     return tuple(stem for stem in ("cudart", "cudnn") if stem in wheels)
