@@ -5,11 +5,10 @@ from envdoctor.base.text import dotted, version_numbers
 from envdoctor.facts.cuda import compatibility
 from envdoctor.facts.cuda.libraries import NeededLibrary
 from envdoctor.facts.cuda.library_names import ALWAYS_SUFFIXED, file_names
-from envdoctor.facts.cuda.workload import GpuWorkload
 from envdoctor.facts.frameworks.model import Build
 from envdoctor.fixes import cuda_libraries
+from envdoctor.fixes.build_context import BuildContext
 from envdoctor.fixes.framework_builds import AvailableBuild, offers_for
-from envdoctor.fixes.installer import Installer
 from envdoctor.knowledge.frameworks import TORCH_COMPANIONS
 from envdoctor.model.findings import Fix, wish
 from envdoctor.model.wishes import Install, Uninstall
@@ -24,34 +23,27 @@ _OPENS = {
 }
 
 
-def replacements(
-    build: Build, workload: GpuWorkload, installer: Installer, driver: str = ""
-) -> list[Fix]:
+def replacements(context: BuildContext, driver: str = "") -> list[Fix]:
     """Returns a build that suits the machine, and then the `driver` that would suit this one."""
-    installed = (workload.packages.get(name) for name in TORCH_COMPANIONS)
+    build, machine = context.build, context.machine
+    installed = (context.packages.get(name) for name in TORCH_COMPANIONS)
     companions = {package.name: dotted(package.release) for package in installed if package}
-    offers = [
-        offer
-        for offer in offers_for(build, workload.machine, companions)
-        if _is_a_change(offer, build)
-    ]
+    suitable = offers_for(build, machine, companions)
+    offers = [offer for offer in suitable if _is_a_change(offer, build)]
     if offers and offers[0].bare:
-        fixes = _with_libraries(offers[0], build, workload, installer)
+        fixes = _with_libraries(offers[0], context)
     else:
-        fixes = [_installing(offer, build, workload, installer) for offer in offers[:1]]
-    if (
-        build.module == "jittor"
-        and max(workload.machine.capabilities, default=()) <= _JITTORS_NEWEST
-    ):
-        fixes.append(cuda_libraries.jittors_own_toolkit(workload, installer))
+        fixes = [_installing(offer, context) for offer in offers[:1]]
+    if build.module == "jittor" and max(machine.capabilities, default=()) <= _JITTORS_NEWEST:
+        fixes.append(cuda_libraries.jittors_own_toolkit(context))
     if driver:
         fixes.append(Fix(f"Keep this build, and ask for NVIDIA driver {driver} or newer"))
     if offers and offers[0].index_url:  # many clusters reach only a mirror of PyPI
         on_pypi = [offer for offer in offers if not offer.index_url]
-        fixes += (_installing(offer, build, workload, installer) for offer in on_pypi[:1])
-    if workload.machine.system == "windows" and build.module in ("tensorflow", "jax"):
+        fixes += (_installing(offer, context) for offer in on_pypi[:1])
+    if machine.system == "windows" and build.module in ("tensorflow", "jax"):
         fixes.append(Fix("Run it in WSL2, where its Linux build uses the GPU"))
-    return fixes or [_no_build_fits(build, workload)]
+    return fixes or [_no_build_fits(context)]
 
 
 def _is_a_change(offer: AvailableBuild, build: Build) -> bool:
@@ -61,99 +53,86 @@ def _is_a_change(offer: AvailableBuild, build: Build) -> bool:
     return not same_release or offer.cuda[: len(build.cuda)] != build.cuda or not build.cuda
 
 
-def _no_build_fits(build: Build, workload: GpuWorkload) -> Fix:
-    machine = workload.machine
+def _no_build_fits(context: BuildContext) -> Fix:
+    machine = context.machine
     newest = max(map(version_numbers, compatibility.cuda_table()["drivers"]))
-    for offer in offers_for(build, machine._replace(driver="999", cuda=newest), {}):
+    for offer in offers_for(context.build, machine._replace(driver="999", cuda=newest), {}):
         if not compatibility.driver_runs(offer.cuda, machine):
             needed = compatibility.driver_for(offer.cuda, machine.system)
             return Fix(f"No build suits this driver: ask for {needed} or newer, then check again")
     return Fix(
-        f"No release of {build.title} that envdoctor knows suits these GPUs with Python "
+        f"No release of {context.build.title} that envdoctor knows suits these GPUs with Python "
         f"{dotted(machine.python)}: try its newest release, another Python or other GPUs"
     )
 
 
-def _installing(
-    offer: AvailableBuild,
-    build: Build,
-    workload: GpuWorkload,
-    installer: Installer,
-    remark: str = "",
-) -> Fix:
+def _installing(offer: AvailableBuild, context: BuildContext, remark: str = "") -> Fix:
+    build = context.build
     source = " from PyPI" if build.module == "torch" and not offer.index_url else ""
     description = f"Install {build.title} {offer.version} for CUDA {dotted(offer.cuda)}{source}"
     requirements = list(offer.requirements)
     too_old = version_numbers(offer.version) < _FIRST_FOR_NUMPY_2.get(build.module, ())
-    if too_old and workload.machine.python >= _PYTHON_OF_NUMPY_2:
+    if too_old and context.machine.python >= _PYTHON_OF_NUMPY_2:
         requirements.append("numpy<2")
     installs = [Install(requirement, index_url=offer.index_url) for requirement in requirements]
-    leftovers = [] if installer.externally_managed else _in_the_way(offer, build, workload)
+    leftovers = [] if context.installer.externally_managed else _in_the_way(offer, context)
     # Installing first shows that the index answers, before anything is removed.
     trial = installs if leftovers and offer.index_url else []
     removals = map(Uninstall, leftovers)
     return wish(description + remark, *trial, *removals, *installs, replaces_framework=True)
 
 
-def _with_libraries(
-    offer: AvailableBuild, build: Build, workload: GpuWorkload, installer: Installer
-) -> list[Fix]:
+def _with_libraries(offer: AvailableBuild, context: BuildContext) -> list[Fix]:
     """Returns a bare build with and without them. `fix` sets no variable, so it takes the last."""
+    build = context.build
     new = build._replace(
         distribution=build.distribution._replace(version=offer.version, installer="pip"),
         cuda=offer.cuda,
         cudnn=offer.cudnn,
         requires=(),
     )
-    stems = () if installer.externally_managed else _OPENS.get(build.module, ())
-    libraries = [NeededLibrary(stem, _name(stem, new, workload), ()) for stem in stems]
-    added = (
-        cuda_libraries.install(libraries, new, workload, installer)[0].wishes if libraries else ()
-    )
-    if not added or _would_mix_wheels(offer, build, workload):
+    after = context._replace(build=new)
+    stems = () if context.installer.externally_managed else _OPENS.get(build.module, ())
+    libraries = [NeededLibrary(stem, _name(stem, after), ()) for stem in stems]
+    added = cuda_libraries.install(libraries, after)[0].wishes if libraries else ()
+    if not added or _would_mix_wheels(offer, context):
         later = "; the next check says how to get that CUDA's libraries, if they are missing"
-        return [_installing(offer, build, workload, installer, later)]
-    if workload.libdevice.is_missed_by(
-        new, count_wheel=False
-    ):  # the old build's wheel is about to go
-        added += cuda_libraries.provide_libdevice(
-            new, workload, installer, count_wheel=False
-        ).wishes
+        return [_installing(offer, context, later)]
+    # The old build's wheel with libdevice is about to go.
+    if context.workload.libdevice.is_missed_by(new, count_wheel=False):
+        added += cuda_libraries.provide_libdevice(after, count_wheel=False).wishes
     # The wheels join the framework's own call: a later one would keep the old framework in place.
     wheels_first = sorted(added, key=lambda change: not isinstance(change, Install))
-    framework = _installing(offer, build, workload, installer, " with its NVIDIA libraries")
+    framework = _installing(offer, context, " with its NVIDIA libraries")
     whole = wish(framework.description, framework, *wheels_first)
-    return [whole, _installing(offer, build, workload, installer, " without them")]
+    return [whole, _installing(offer, context, " without them")]
 
 
-def _name(stem: str, build: Build, workload: GpuWorkload) -> str:
+def _name(stem: str, context: BuildContext) -> str:
+    build = context.build
     if build.module == "paddle" and stem != "cudart":
         return f"lib{stem}.so"
-    return file_names(stem, build.cuda, build.cudnn, workload.machine.system)[0]
+    return file_names(stem, build.cuda, build.cudnn, context.machine.system)[0]
 
 
-def _would_mix_wheels(offer: AvailableBuild, build: Build, workload: GpuWorkload) -> bool:
-    """Another framework's libraries must be neither overwritten nor hidden."""
-    leaving = _in_the_way(offer, build, workload)
-    wheels = (
-        package.name
-        for package in workload.packages
-        if package.name.startswith("nvidia-") and "-cu1" in package.name
-    )
-    return any(other is not build for other in workload.frameworks.cuda_builds) or any(
-        name not in leaving and not name.endswith(f"-cu{offer.cuda[0]}") for name in wheels
-    )
+def _would_mix_wheels(offer: AvailableBuild, context: BuildContext) -> bool:
+    """Whether the new libraries would overwrite or hide another framework's."""
+    staying = {package.name for package in context.packages} - set(_in_the_way(offer, context))
+    wheels = (name for name in staying if name.startswith("nvidia-") and "-cu1" in name)
+    of_another_cuda = any(not name.endswith(f"-cu{offer.cuda[0]}") for name in wheels)
+    return of_another_cuda or bool(context.other_cuda_builds)
 
 
-def _in_the_way(offer: AvailableBuild, build: Build, workload: GpuWorkload) -> list[str]:
+def _in_the_way(offer: AvailableBuild, context: BuildContext) -> list[str]:
     """Projects whose files the new build would overwrite, or that would win over it."""
+    build = context.build
     new, major = project_of(offer.requirements[0]), offer.cuda[0]
     owners = [rival.name for rival in (build.distribution, *build.rivals)]
     same_version = build.module == "paddle" and version_numbers(offer.version) == build.release
     names = []
     if owners != [new] or same_version:
         names = [*owners, new] if offer.index_url else owners
-    for package in workload.packages:
+    for package in context.packages:
         base, _, suffix = package.name.rpartition("-cu")
         if package.name.startswith("jax-cuda") and build.module == "jax":
             names += [] if package.name.startswith(f"jax-cuda{major}") else [package.name]
@@ -162,5 +141,5 @@ def _in_the_way(offer: AvailableBuild, build: Build, workload: GpuWorkload) -> l
             shares_folder = part in ALWAYS_SUFFIXED or max(old, major) < 13
             if shares_folder and (old,) == build.cuda[:1]:
                 names.append(package.name)
-                names += [twin] if offer.index_url or twin in workload.packages else []
+                names += [twin] if offer.index_url or twin in context.packages else []
     return list(dict.fromkeys(names))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from envdoctor import CannotTell, Finding, Fix, NotApplicable, Settings, count, error
-from envdoctor.facts.cuda.workload import GpuWorkload
+from envdoctor.fixes.build_context import BuildContext
 from envdoctor.frameworks import Build
 from envdoctor.gpu import DriverState, Gpu
 
@@ -36,10 +36,11 @@ def must_be_replaced(build: Build) -> str:
     return f"build:{build.module}"
 
 
-def about_build(finding: Finding, build: Build, workload: GpuWorkload, *effects: str) -> Finding:
+def about_build(finding: Finding, context: BuildContext, *effects: str) -> Finding:
     """Returns the fault under the framework's key: a warning if this run can do without its GPU."""
+    build = context.build
     return finding._replace(
-        severity=finding.severity if workload.needs_gpu_for(build) else "warning",
+        severity=finding.severity if context.needs_gpu else "warning",
         subject=f"{build.module}-{finding.subject}" if finding.subject else build.module,
         explains=(no_gpu_for(build), *effects, *finding.explains),
         symptom_of=(must_be_replaced(build),),

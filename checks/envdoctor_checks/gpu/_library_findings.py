@@ -2,27 +2,28 @@
 
 import os
 
-from envdoctor import Finding, Fix, Installer, dotted, error, listed, warning
+from envdoctor import Finding, Fix, dotted, error, listed, warning
 from envdoctor.base.specs import project_of
 from envdoctor.facts.cuda.compatibility import driver_runs
 from envdoctor.facts.cuda.libraries import NeededLibrary
 from envdoctor.facts.cuda.library_names import wheel_name
-from envdoctor.facts.cuda.workload import GpuWorkload
 from envdoctor.fixes import cuda_libraries
+from envdoctor.fixes.build_context import BuildContext
 from envdoctor.frameworks import Build
 from envdoctor_checks.gpu._findings import about_build
 
 
 def about_libraries(
-    finding: Finding, libraries: list[NeededLibrary], build: Build, workload: GpuWorkload
+    finding: Finding, libraries: list[NeededLibrary], context: BuildContext
 ) -> Finding:
     """Returns the build's fault, as the cause of what other checks find about these libraries."""
-    wheels = [wheel_name(library.stem, build.cuda) for library in libraries if build.cuda]
+    cuda = context.build.cuda
+    wheels = [wheel_name(library.stem, cuda) for library in libraries if cuda]
     winners = (library.copies[0] for library in libraries if library.copies)
     wheels += (wheel.name for winner in winners for wheel in winner.claimants)
     effects = [f"library:{library.name}" for library in libraries]
     effects += (f"{kind}:{name}" for name in wheels for kind in ("missing", "version", "files"))
-    return about_build(finding, build, workload, *effects)
+    return about_build(finding, context, *effects)
 
 
 def with_consequence(finding: Finding, build: Build, *, linked: bool) -> Finding:
@@ -33,25 +34,19 @@ def with_consequence(finding: Finding, build: Build, *, linked: bool) -> Finding
     return finding._replace(message=message, explains=(*finding.explains, f"import:{build.module}"))
 
 
-def missing_libraries(
-    what: str,
-    missing: list[NeededLibrary],
-    build: Build,
-    workload: GpuWorkload,
-    installer: Installer,
-) -> Finding:
+def missing_libraries(what: str, missing: list[NeededLibrary], context: BuildContext) -> Finding:
+    build = context.build
     names = listed([library.name for library in missing])
     if len(missing) == 1 and missing[0].instead:
         names += f" (there is only {os.path.basename(missing[0].instead)})"
-    wheels = filter(
-        None, (workload.packages.get(wheel_name(lib.stem, build.cuda)) for lib in missing)
-    )
+    projects = (wheel_name(library.stem, build.cuda) for library in missing)
+    wheels = filter(None, map(context.packages.get, projects))
     nearby = filter(None, (library.elsewhere for library in missing))
     evidence = [f"{wheel.name} {wheel.version} is installed, without it" for wheel in wheels]
     evidence += (f"{library.instead} is another version" for library in missing if library.instead)
-    absent = cuda_libraries.absent_wheels(missing, build, workload)
-    fixes = cuda_libraries.provide(missing, build, workload, installer)
-    finding = (warning if _is_probably_unused(build, workload) else error)(
+    absent = cuda_libraries.absent_wheels(missing, context)
+    fixes = cuda_libraries.provide(missing, context)
+    finding = (warning if _is_probably_unused(context) else error)(
         f"{build.name} needs {what} but will not find {names}",
         subject="missing",
         evidence=([f"{copy.path} {copy.why}" for copy in nearby] or evidence)[:3],
@@ -59,40 +54,36 @@ def missing_libraries(
         explains=[f"missing:{project_of(requirement)}" for requirement in absent],
     )
     finding = with_consequence(finding, build, linked=any(library.linked for library in missing))
-    return about_libraries(finding, missing, build, workload)
+    return about_libraries(finding, missing, context)
 
 
-def _is_probably_unused(build: Build, workload: GpuWorkload) -> bool:
+def _is_probably_unused(context: BuildContext) -> bool:
     """Whether it only came along, like a TensorFlow without `[and-cuda]` beside a whole torch."""
-    others = (other.requires for other in workload.frameworks.cuda_builds if other is not build)
-    equipped = any(
-        wheels and all(project_of(wheel) in workload.packages for wheel in wheels)
-        for wheels in others
-    )
+    build = context.build
+    others = (other.requires for other in context.other_cuda_builds if other.requires)
+    equipped = any(all(project_of(line) in context.packages for line in lines) for lines in others)
     optional = bool(build.extra) or build.module == "cupy"  # vLLM brings a CuPy, through Ray
-    return equipped and optional and not workload.imported
+    return equipped and optional and not context.workload.imported
 
 
-def wrong_copy(
-    library: NeededLibrary, build: Build, workload: GpuWorkload, installer: Installer
-) -> Finding | None:
+def wrong_copy(library: NeededLibrary, context: BuildContext) -> Finding | None:
     """Returns the first thing that is wrong with the copy that will load."""
+    build = context.build
     winner, stem = library.copies[0], library.stem
     if winner.damage:
-        fixes = cuda_libraries.reinstall_wheel(winner) or [
-            Fix("Remove that file, or install it again")
-        ]
+        by_hand = Fix("Remove that file, or install it again")
+        fixes = cuda_libraries.reinstall_wheel(winner) or [by_hand]
         finding = error(f"{winner.path} {winner.damage}", subject=stem, fixes=fixes)
         finding = with_consequence(finding, build, linked=library.linked)
-        return about_libraries(finding, [library], build, workload)._replace(symptom_of=())
+        return about_libraries(finding, [library], context)._replace(symptom_of=())
     if winner.contested:
-        return overwritten(library, build, workload)
+        return overwritten(library, context)
     if other := library.other_cuda(build):
-        runs = driver_runs(other, workload.machine)
+        runs = driver_runs(other, context.machine)
         if winner.wheel and stem == "cudnn":
-            fixes = [cuda_libraries.keep_one_cuda(library, build, workload)]
+            fixes = [cuda_libraries.keep_one_cuda(library, context)]
         else:
-            fixes = cuda_libraries.install([library], build, workload, installer)
+            fixes = cuda_libraries.install([library], context)
         outcome = "with which it may crash" if runs else "which this driver cannot run"
         finding = (warning if runs else error)(
             f"{build.name} was built for {build.flavour}, but its {library.name} will be that of "
@@ -105,16 +96,15 @@ def wrong_copy(
             f"{build.name} refuses {library.name} {dotted(winner.version[:3])} and needs "
             f"{dotted(refusal.fixed)} or newer, so it cannot use the GPU",
             subject=f"{stem}-refused",
-            fixes=[cuda_libraries.newer_wheel(stem, refusal.fixed, build, workload.machine)],
+            fixes=[cuda_libraries.newer_wheel(stem, refusal.fixed, context)],
         )
     else:
         return None
-    return about_libraries(
-        finding._replace(evidence=(f"loads {winner}",)), [library], build, workload
-    )
+    return about_libraries(finding._replace(evidence=(f"loads {winner}",)), [library], context)
 
 
-def overwritten(library: NeededLibrary, build: Build, workload: GpuWorkload) -> Finding:
+def overwritten(library: NeededLibrary, context: BuildContext) -> Finding:
+    build = context.build
     winner, outcome = library.copies[0], "removing or upgrading either will break the other"
     wrong = winner.wheel is not None and winner.wheel.name != wheel_name(library.stem, build.cuda)
     if wrong and build.cuda:
@@ -124,6 +114,6 @@ def overwritten(library: NeededLibrary, build: Build, workload: GpuWorkload) -> 
         f"{names} are installed over each other, so {outcome}",
         subject=f"{library.stem}-overlap",
         evidence=[str(winner)],
-        fixes=[cuda_libraries.keep_one_cuda(library, build, workload)] if build.cuda else [],
+        fixes=[cuda_libraries.keep_one_cuda(library, context)] if build.cuda else [],
     )
-    return about_libraries(finding, [library], build, workload)
+    return about_libraries(finding, [library], context)

@@ -20,9 +20,10 @@ from envdoctor.facts.cuda.libraries import NeededLibrary
 from envdoctor.facts.cuda.search import FrameworkLibraries
 from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, GpuWorkload
 from envdoctor.fixes import cuda_libraries
+from envdoctor.fixes.build_context import BuildContext
 from envdoctor.fixes.framework_builds import usual_archs
 from envdoctor.fixes.framework_replacement import replacements
-from envdoctor.frameworks import Build, Version
+from envdoctor.frameworks import Version
 from envdoctor_checks.gpu._findings import about_build
 
 _AMPERE, _FIRST_CUDA_FOR_AMPERE = (8, 0), (11,)
@@ -57,11 +58,12 @@ def has_kernels(
     unknowns = []
     for build in builds:
         build = build._replace(archs=build.archs or usual_archs(build, workload.machine))
+        context = BuildContext(build, workload, installer)
         verdicts = compatibility.capabilities_by_kernels(build.archs, build.cuda, workload.machine)
-        finding = _verdict(build, verdicts, workload, installer)
+        finding = _verdict(verdicts, context)
         cudnn = searched.by_module[build.module].cudnn if searched else None
         if cudnn and cudnn.copies and (not finding or finding.severity == "note"):
-            finding = _dropped_by_cudnn(build, cudnn, workload, installer) or finding
+            finding = _dropped_by_cudnn(cudnn, context) or finding
         if finding:
             yield finding
         elif "unknown" in verdicts and (build.cuda or build.module != "jittor"):
@@ -71,28 +73,22 @@ def has_kernels(
     yield Summary(f"compute capability {listed(list(map(dotted, capabilities)))} is supported")
 
 
-def _verdict(
-    build: Build,
-    verdicts: dict[Kernels, list[Version]],
-    workload: GpuWorkload,
-    installer: Installer,
-) -> Finding | None:
-    name, machine = f"{build.name} ({build.flavour})", workload.machine
+def _verdict(verdicts: dict[Kernels, list[Version]], context: BuildContext) -> Finding | None:
+    build = context.build
+    name, machine = f"{build.name} ({build.flavour})", context.machine
 
     def unsuitable(message: str, driver: str = "") -> Finding:
         evidence = [f"built for {' '.join(build.archs)}"] if build.archs else []
-        fixes = replacements(build, workload, installer, driver)
-        return about_build(
-            error(f"{name} {message}", evidence=evidence, fixes=fixes), build, workload
-        )
+        fixes = replacements(context, driver)
+        return about_build(error(f"{name} {message}", evidence=evidence, fixes=fixes), context)
 
     if lacking := verdicts.get("none"):
         return unsuitable(
-            f"has no kernels for {_cards(lacking, workload)}, so its first operation will fail"
+            f"has no kernels for {_cards(lacking, context)}, so its first operation will fail"
         )
     if lacking := verdicts.get("ptx-too-new"):
         return unsuitable(
-            f"has only PTX for {_cards(lacking, workload)}, and driver {machine.driver} is too "
+            f"has only PTX for {_cards(lacking, context)}, and driver {machine.driver} is too "
             "old to compile it",
             compatibility.driver_for(build.cuda, machine.system, in_full=True),
         )
@@ -100,43 +96,35 @@ def _verdict(
     predates = () < build.cuda < _FIRST_CUDA_FOR_AMPERE
     ampere = [capability for capability in compiled_here if predates and capability >= _AMPERE]
     if risky := verdicts.get("doubtful") or ampere:
-        message = f"is older than {_cards(risky, workload)}, so it may fail, hang or give NaN there"
+        message = f"is older than {_cards(risky, context)}, so it may fail, hang or give NaN there"
         return unsuitable(message)._replace(severity="warning", explains=())
     if compiled_here:
-        message = (
-            f"{name} compiles its kernels for {_cards(compiled_here, workload)} at its first start"
-        )
-        return note(f"{message}, which can take minutes", subject=f"{build.module}-ptx")
+        message = f"{name} compiles its kernels for {_cards(compiled_here, context)} at its first"
+        return note(f"{message} start, which can take minutes", subject=f"{build.module}-ptx")
     return None
 
 
-def _dropped_by_cudnn(
-    build: Build, cudnn: NeededLibrary, workload: GpuWorkload, installer: Installer
-) -> Finding | None:
-    winner, lowest, limit = cudnn.copies[0], build.cudnn[:2], CUDNN_WITHOUT_OLD_GPUS
-    old = [capability for capability in workload.machine.capabilities if capability < TURING]
+def _dropped_by_cudnn(cudnn: NeededLibrary, context: BuildContext) -> Finding | None:
+    winner, lowest, limit = cudnn.copies[0], context.build.cudnn[:2], CUDNN_WITHOUT_OLD_GPUS
+    old = [capability for capability in context.machine.capabilities if capability < TURING]
     if not old or winner.version < limit:
         return None
     if lowest < limit:
         better = next((copy for copy in cudnn.copies if lowest <= copy.version < limit), None)
-        fixes = cuda_libraries.another_cudnn(cudnn, better, build, workload, installer)
+        fixes = cuda_libraries.another_cudnn(cudnn, better, context)
     else:
-        fixes = replacements(build, workload, installer)
+        fixes = replacements(context)
     finding = error(
-        f"{build.name} will load cuDNN {dotted(winner.version[:3])}, which no longer supports "
-        f"{_cards(old, workload)}, so convolutions will fail",
+        f"{context.build.name} will load cuDNN {dotted(winner.version[:3])}, which no longer "
+        f"supports {_cards(old, context)}, so convolutions will fail",
         subject="cudnn",
         evidence=[f"loads {winner}"],
         fixes=fixes,
     )
-    return about_build(
-        finding, build, workload, *(f"version:{wheel.name}" for wheel in winner.claimants)
-    )
+    return about_build(finding, context, *(f"version:{wheel.name}" for wheel in winner.claimants))
 
 
-def _cards(capabilities: list[Version], workload: GpuWorkload) -> str:
-    cards = {gpu.name: gpu.capability for gpu in workload.machine.gpus}
-    named = [
-        f"{name} (sm_{sm[0]}{sm[1]})" for name, sm in cards.items() if sm and sm in capabilities
-    ]
+def _cards(capabilities: list[Version], context: BuildContext) -> str:
+    cards = {gpu.name: gpu.capability for gpu in context.machine.gpus if gpu.capability}
+    named = [f"{name} (sm_{sm[0]}{sm[1]})" for name, sm in cards.items() if sm in capabilities]
     return f"the {listed(named)}"

@@ -23,6 +23,7 @@ from envdoctor import (
     wish,
 )
 from envdoctor.facts.cuda.workload import GpuWorkload
+from envdoctor.fixes.build_context import BuildContext
 from envdoctor.fixes.framework_replacement import replacements
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import DriverState
@@ -57,10 +58,11 @@ def is_gpu_build(
         cudnn = f", cuDNN {dotted(build.cudnn[:3])}" if build.cudnn else ""
         yield Glance("Framework", f"{build.name}, {build.flavour}{cudnn}")
         yield Recorded("frameworks", {build.module: f"{build.version}, {build.flavour}{cudnn}"})
+        context = BuildContext(build, workload, installer) if workload else None
         if build.rivals:
-            yield _overlap(build, installer, workload)
-        elif workload and build.accelerator == "cpu":
-            yield _cpu_only(build, workload, installer)
+            yield _overlap(build, context)
+        elif context and build.accelerator == "cpu":
+            yield _cpu_only(context)
         elif build.accelerator == "cuda" and build.cuda and no_driver and not build.nvcc:
             message = f"{build.name} is a CUDA build, but {state.reason}, so it has only the CPU"
             yield note(message, subject=build.module)
@@ -71,59 +73,56 @@ def is_gpu_build(
     yield Summary(listed([f"{build.name} ({build.flavour})" for build in frameworks.builds]))
 
 
-def _cpu_only(build: Build, workload: GpuWorkload, installer: Installer) -> Finding:
-    what = build.why_cpu
-    if workload.machine.system == "windows" and build.module in ("tensorflow", "jax"):
+def _cpu_only(context: BuildContext) -> Finding:
+    build, what = context.build, context.build.why_cpu
+    if context.machine.system == "windows" and build.module in ("tensorflow", "jax"):
         what = "has no GPU support on native Windows"
-    card = next((gpu.name for gpu in workload.machine.gpus if not gpu.failure), "GPU")
+    card = next((gpu.name for gpu in context.machine.gpus if not gpu.failure), "GPU")
     message = f"{build.name} {what}, so it will not use the {card}"
     if build.module == "jittor":
         fix = Fix("Let it look for nvcc", shell.unset_variable("nvcc_path"))
         return note(message, subject=build.module, fixes=[fix])
-    fixes = replacements(build, workload, installer)
-    if _is_meant_for_the_cpu(build, workload):
+    fixes = replacements(context)
+    if _is_meant_for_the_cpu(context):
         return note(message, subject=build.module, fixes=fixes)
-    plugins = [
-        package.name
-        for package in workload.packages
-        if package.name.startswith(f"{build.module}-cuda")
-    ]
+    installed = (package.name for package in context.packages)
+    plugins = [name for name in installed if name.startswith(f"{build.module}-cuda")]
     effects = [f"version:{name}" for name in plugins]
     effects += (f"missing:{name.replace('-plugin', '-pjrt')}" for name in plugins)
-    return about_build(error(message, fixes=fixes), build, workload, *effects)
+    return about_build(error(message, fixes=fixes), context, *effects)
 
 
-def _is_meant_for_the_cpu(build: Build, workload: GpuWorkload) -> bool:
-    if not workload.needs_gpu_for(build):
+def _is_meant_for_the_cpu(context: BuildContext) -> bool:
+    if not context.needs_gpu:
         return True
-    if build.module in _USUALLY_ON_THE_CPU:
-        return not (workload.settings.gpus and len(workload.frameworks.builds) == 1)
-    others = {other.module for other in workload.frameworks.cuda_builds} - set(_USUALLY_ON_THE_CPU)
+    if context.build.module in _USUALLY_ON_THE_CPU:
+        return not (context.workload.settings.gpus and len(context.workload.frameworks.builds) == 1)
+    others = {other.module for other in context.workload.frameworks.cuda_builds} - set(
+        _USUALLY_ON_THE_CPU
+    )
     # Such as TensorFlow for tf.data beside JAX, or torch for its DataLoader.
-    return any(module in workload.imported or not workload.imported for module in others)
+    return any(
+        module in context.workload.imported or not context.workload.imported for module in others
+    )
 
 
-def _overlap(build: Build, installer: Installer, workload: GpuWorkload | None) -> Finding:
+def _overlap(build: Build, context: BuildContext | None) -> Finding:
     everyone = (build.distribution, *build.rivals)
     names = [project.name for project in everyone]
     on_gpu = [project for project in everyone if project.name.endswith("-gpu")]
     on_gpu = [build.distribution] if build.accelerator == "cuda" else on_gpu
-    keep = (
-        on_gpu or [project for project in everyone if not project.name.endswith("-cpu")] or everyone
-    )[0]
+    keep = on_gpu[0] if on_gpu else min(everyone, key=lambda project: project.name.endswith("-cpu"))
     description = f"Remove all of them, and install only {keep.name}"
     again = Install(f"{keep.name}=={keep.version}")
     fixes = [wish(description, *map(Uninstall, names), again, replaces_framework=True)]
-    if workload and build.accelerator == "cpu":
-        fixes = [fix for fix in replacements(build, workload, installer) if fix.wishes] or fixes
+    if context and build.accelerator == "cpu":
+        fixes = [fix for fix in replacements(context) if fix.wishes] or fixes
     both = listed([f"{project.name} {project.version}" for project in everyone])
     effects = [f"{kind}:{name}" for name in names for kind in ("files", "version")]
     message = f"{both} are installed over each other in {build.folder.name}/"
-    if workload and build.accelerator == "cpu":
+    if context and build.accelerator == "cpu":
         message += ", and the CPU-only one won, so it will not use the GPU"
-        return about_build(
-            error(message, subject="overlap", fixes=fixes), build, workload, *effects
-        )
+        return about_build(error(message, subject="overlap", fixes=fixes), context, *effects)
     message += ", so their files are mixed, and removing one breaks the other"
     effects.append(f"import:{build.module}")
     return warning(

@@ -25,9 +25,10 @@ from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, GpuWorkload
 from envdoctor.facts.gpu.hardware import Hardware
 from envdoctor.facts.gpu.model import STUB_CODE
 from envdoctor.fixes import cuda_libraries
+from envdoctor.fixes.build_context import BuildContext
 from envdoctor.fixes.framework_replacement import replacements
 from envdoctor.fixes.nvidia_driver import remove_libcuda_stub
-from envdoctor.frameworks import Build, Version
+from envdoctor.frameworks import Version
 from envdoctor.gpu import Driver
 from envdoctor_checks.gpu._findings import LIBCUDA, about_build, must_be_replaced
 from envdoctor_checks.gpu._library_findings import (
@@ -76,68 +77,58 @@ def cuda_runs(
         )
     if not (workload and installer and builds):
         raise NotApplicable(NO_CUDA_BUILD if workload else NO_PYTHON)
-    unknowns = []
+    unknowns, machine = [], workload.machine
     for build in builds:
+        context = BuildContext(build, workload, installer)
         libraries = searched.by_module.get(build.module) if searched else None
-        if reason := _why_unknown(build, workload, libraries):
+        if reason := _why_unknown(context, libraries):
             unknowns.append(reason)
-        if (
-            build.cuda
-            and workload.machine.cuda
-            and not compatibility.driver_runs(build.cuda, workload.machine)
-        ):
+        if build.cuda and machine.cuda and not compatibility.driver_runs(build.cuda, machine):
             if not compatibility.is_past_the_tables(build.cuda):
-                yield _old_driver(build, workload, installer)
+                yield _old_driver(context)
         elif libraries:
-            yield from _judge_libraries(libraries, workload, installer)
+            yield from _judge_libraries(libraries, context)
     if unknowns:
         raise CannotTell("; ".join(unknowns))
     versions = listed(list(dict.fromkeys(build.flavour for build in builds)))
     yield Summary(f"driver {driver.version} runs {versions}")
 
 
-def _why_unknown(build: Build, workload: GpuWorkload, libraries: CudaLibraries | None) -> str:
+def _why_unknown(context: BuildContext, libraries: CudaLibraries | None) -> str:
+    build = context.build
     if not build.cuda and not (libraries and libraries.cuda):
         return "" if build.module == "jittor" else f"{build.name} does not record its CUDA"
-    if not workload.machine.cuda:
+    if not context.machine.cuda:
         return "the driver does not say which CUDA it supports"
-    if build.cuda[:1] > workload.machine.cuda[:1] and compatibility.is_past_the_tables(build.cuda):
-        supported = f"the driver supports {dotted(workload.machine.cuda)}"
+    if build.cuda[:1] > context.machine.cuda[:1] and compatibility.is_past_the_tables(build.cuda):
+        supported = f"the driver supports {dotted(context.machine.cuda)}"
         return f"{build.name} uses {build.flavour}, which is newer than the tables; {supported}"
     return "" if libraries else f"the libraries of {build.name} could not be looked for"
 
 
-def _old_driver(build: Build, workload: GpuWorkload, installer: Installer) -> Finding:
-    machine = workload.machine
+def _old_driver(context: BuildContext) -> Finding:
+    build, machine = context.build, context.machine
     needed = compatibility.driver_for(build.cuda, machine.system)
     helps = "none" not in compatibility.capabilities_by_kernels(build.archs, build.cuda, machine)
     finding = error(
         f"{build.name} is built for {build.flavour}, but driver {machine.driver} only runs CUDA "
         f"{dotted(machine.cuda)}, so it will not see the GPU",
         evidence=[f"{build.flavour} needs driver {needed} or newer"] if needed else (),
-        fixes=replacements(build, workload, installer, driver=needed if helps else ""),
+        fixes=replacements(context, driver=needed if helps else ""),
     )
-    return about_build(finding, build, workload, must_be_replaced(build))
+    return about_build(finding, context, must_be_replaced(build))
 
 
-def _judge_libraries(
-    libraries: CudaLibraries, workload: GpuWorkload, installer: Installer
-) -> Iterator[Result]:
-    build = libraries.build
-    yield from list(_library_faults(libraries, workload, installer)) or _notes(
-        libraries, workload.machine.cuda
-    )
-    if (
-        build.loading.binaries
-        and workload.libdevice.is_missed_by(build)
-        and workload.needs_gpu_for(build)
-    ):
+def _judge_libraries(libraries: CudaLibraries, context: BuildContext) -> Iterator[Result]:
+    build, libdevice = context.build, context.workload.libdevice
+    yield from list(_library_faults(libraries, context)) or _notes(libraries, context.machine.cuda)
+    if build.loading.binaries and libdevice.is_missed_by(build) and context.needs_gpu:
         yield warning(
             f"{build.name} will not find {FILE}, so what XLA compiles for the GPU will "
             "fail, Keras's optimizers included",
             subject=f"{build.module}-libdevice",
             evidence=[f"{INSIDE} is not in {TOOLKIT}, nor where XLA_FLAGS points"],
-            fixes=[cuda_libraries.provide_libdevice(build, workload, installer)],
+            fixes=[cuda_libraries.provide_libdevice(context)],
             symptom_of=[must_be_replaced(build)],
         )
     for library in libraries.cuda:
@@ -148,29 +139,25 @@ def _judge_libraries(
             yield Recorded("gpu", {f"{build.module} cuda runtime": version})
 
 
-def _library_faults(
-    libraries: CudaLibraries, workload: GpuWorkload, installer: Installer
-) -> Iterator[Finding]:
-    build = libraries.build
+def _library_faults(libraries: CudaLibraries, context: BuildContext) -> Iterator[Finding]:
     if missing := [library for library in libraries.cuda if not library.copies]:
-        yield missing_libraries(
-            f"CUDA {dotted(build.cuda)}".strip(), missing, build, workload, installer
-        )
+        yield missing_libraries(f"CUDA {dotted(context.build.cuda)}".strip(), missing, context)
     for library in libraries.cuda:
         if library.lacks:
-            yield _old_jit_link(library, build, workload)
-        elif library.copies and (finding := wrong_copy(library, build, workload, installer)):
+            yield _old_jit_link(library, context)
+        elif library.copies and (finding := wrong_copy(library, context)):
             yield finding
 
 
-def _old_jit_link(library: NeededLibrary, build: Build, workload: GpuWorkload) -> Finding:
+def _old_jit_link(library: NeededLibrary, context: BuildContext) -> Finding:
+    build = context.build
     winner, *others = library.copies
     better = next((copy for copy in others if copy.wheel or copy.version > winner.version), None)
     if better and not winner.wheel:
-        fix = cuda_libraries.prefer(better, winner, workload)
+        fix = cuda_libraries.prefer(better, winner, context)
     else:
         oldest = build.cuda[:2] or _FIRST_JIT_LINK
-        fix = cuda_libraries.newer_wheel(library.stem, oldest, build, workload.machine)
+        fix = cuda_libraries.newer_wheel(library.stem, oldest, context)
     finding = error(
         f"An older nvJitLink wins and lacks {library.lacks}",
         subject="nvjitlink",
@@ -179,7 +166,7 @@ def _old_jit_link(library: NeededLibrary, build: Build, workload: GpuWorkload) -
         explains=[f"import:{build.module}"],
     )
     finding = with_consequence(finding, build, linked=library.linked or build.module == "torch")
-    return about_libraries(finding, [library], build, workload)
+    return about_libraries(finding, [library], context)
 
 
 def _notes(libraries: CudaLibraries, supported: Version) -> Iterator[Finding]:

@@ -39,9 +39,6 @@ class GpuWorkload(NamedTuple):
     def leaves_unused(self, build: Build) -> bool:
         return bool(self.imported) and build.module not in self.imported
 
-    def needs_gpu_for(self, build: Build) -> bool:
-        return self.wants_gpu and not build.told_to_use_cpu and not self.leaves_unused(build)
-
 
 @probe
 def describe_workload(

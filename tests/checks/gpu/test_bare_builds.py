@@ -7,7 +7,7 @@ from unittest.mock import MagicMock
 import pytest
 
 from envdoctor.facts.cuda.workload import describe_workload
-from envdoctor.fixes.cuda_libraries import site_folder
+from envdoctor.fixes.build_context import BuildContext
 from tests.checks.gpu.verdict import DRIVER_470, VERDICT, verdict
 from tests.support.driver import simulate_driver
 from tests.support.frameworks import (
@@ -86,4 +86,5 @@ def test_wheels_are_pointed_at_where_the_installer_puts_them(tmp_path, needs_sud
     facts["interpreter"].user_site = tmp_path / "home/site"
     facts["frameworks"].get.return_value = None
     installer = MagicMock(needs_sudo=needs_sudo)
-    assert site_folder(None, describe_workload(**facts), installer) == tmp_path / folder
+    context = BuildContext(None, describe_workload(**facts), installer)
+    assert context.site_folder == tmp_path / folder

@@ -32,6 +32,7 @@ from envdoctor.facts.cuda.libraries import CudaLibraries, NeededLibrary, suits
 from envdoctor.facts.cuda.search import FrameworkLibraries
 from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, GpuWorkload
 from envdoctor.fixes import cuda_libraries
+from envdoctor.fixes.build_context import BuildContext
 from envdoctor.fixes.framework_builds import usual_archs as usual_archs
 from envdoctor.fixes.framework_replacement import replacements as replacements
 from envdoctor.frameworks import Build, Frameworks
@@ -82,13 +83,12 @@ def cudnn_suits(
         raise NotApplicable(NO_CUDA_BUILD)
     if not searched:
         raise CannotTell("the frameworks' libraries could not be looked for")
-    users = [
-        (libraries, libraries.cudnn) for libraries in searched.by_module.values() if libraries.cudnn
-    ]
+    users = [(found, found.cudnn) for found in searched.by_module.values() if found.cudnn]
     if not users:
         raise NotApplicable("no framework is known to load a separate cuDNN")
     for libraries, cudnn in users:
-        if finding := _first_fault(libraries, cudnn, workload, installer):
+        context = BuildContext(libraries.build, workload, installer)
+        if finding := _first_fault(libraries, cudnn, context):
             yield finding
     loaded = [(libraries.build, cudnn.copies[0]) for libraries, cudnn in users if cudnn.copies]
     for build, copy in loaded:
@@ -115,26 +115,23 @@ def _known_bad(build: Build) -> Iterator[Finding]:
 
 
 def _first_fault(
-    libraries: CudaLibraries, cudnn: NeededLibrary, workload: GpuWorkload, installer: Installer
+    libraries: CudaLibraries, cudnn: NeededLibrary, context: BuildContext
 ) -> Finding | None:
     """Returns only the first thing that is wrong, since its cure brings a whole cuDNN."""
-    build = libraries.build
+    build = context.build
     if not cudnn.copies:
         what = f"cuDNN {dotted(build.cudnn[:2])}".strip()
-        return missing_libraries(what, [cudnn], build, workload, installer)
+        return missing_libraries(what, [cudnn], context)
     winner = cudnn.copies[0]
     if winner.contested:
-        return overwritten(cudnn, build, workload)
+        return overwritten(cudnn, context)
     if not winner.damage and not suits(winner.version, build):
-        return _wrong_version(cudnn, build, workload, installer)
-    return wrong_copy(cudnn, build, workload, installer) or _wrong_parts(
-        libraries, cudnn, workload, installer
-    )
+        return _wrong_version(cudnn, context)
+    return wrong_copy(cudnn, context) or _wrong_parts(libraries, cudnn, context)
 
 
-def _wrong_version(
-    cudnn: NeededLibrary, build: Build, workload: GpuWorkload, installer: Installer
-) -> Finding:
+def _wrong_version(cudnn: NeededLibrary, context: BuildContext) -> Finding:
+    build = context.build
     winner, *others = cudnn.copies
     suitable = (copy for copy in others if copy.version[1:] and suits(copy.version, build))
     fatal = build.refuses_older_cudnn or winner.version[0] != build.cudnn[0]
@@ -144,21 +141,22 @@ def _wrong_version(
         f"{dotted(winner.version[:3])}, so {outcome}",
         subject="version",
         evidence=[f"loads {winner}", *(f"not {copy}" for copy in others)],
-        fixes=cuda_libraries.another_cudnn(cudnn, next(suitable, None), build, workload, installer),
+        fixes=cuda_libraries.another_cudnn(cudnn, next(suitable, None), context),
         explains=[f"files:{build.distribution.name}"] if winner.is_bundled_with(build) else [],
     )
-    return about_libraries(finding, [cudnn], build, workload)
+    return about_libraries(finding, [cudnn], context)
 
 
 def _wrong_parts(
-    libraries: CudaLibraries, cudnn: NeededLibrary, workload: GpuWorkload, installer: Installer
+    libraries: CudaLibraries, cudnn: NeededLibrary, context: BuildContext
 ) -> Finding | None:
-    build, foreign, (front, *others) = libraries.build, libraries.foreign_parts, cudnn.copies
+    build = context.build
+    foreign, (front, *others) = libraries.foreign_parts, cudnn.copies
     missing = [part for part in libraries.cudnn_parts if not part.copies]
     if not missing and not foreign:
         return None
     fixes = cuda_libraries.reinstall_wheel(front) or cuda_libraries.another_cudnn(
-        cudnn, others[0] if others else None, build, workload, installer
+        cudnn, others[0] if others else None, context
     )
     if missing:
         names = listed([part.name for part in missing], 3)
@@ -174,14 +172,14 @@ def _wrong_parts(
         # libcudnn only forwards calls, so a full set of parts that is new enough may well work.
         full_set = len(foreign) == len(libraries.cudnn_parts) and suits(stray.version, build)
         fatal = stray.folder == front.folder or (len(stray.version) > 1 and not full_set)
+        if libraries.hides_own_part:
+            fixes = [cuda_libraries.prefer(front, stray, context)]
         finding = (error if fatal else warning)(
             f"{build.name} will load cuDNN {dotted(front.version[:3])} with parts of another copy, "
             f"which {'fails' if fatal else 'may fail'} with undefined symbols or a version "
             "mismatch",
             subject="mixed",
             evidence=[f"loads {front}", *(f"with {part}" for part in foreign[:3])],
-            fixes=[cuda_libraries.prefer(front, stray, workload)]
-            if libraries.hides_own_part
-            else fixes,
+            fixes=fixes,
         )
-    return about_libraries(finding, [cudnn, *missing], build, workload)
+    return about_libraries(finding, [cudnn, *missing], context)

@@ -89,9 +89,8 @@ def cuda_faults(
     yield from stuck
     finding = _unusable_library(driver, hardware, system, settings)
     # With nothing to see, CUDA rightly finds no device, and gpu.visibility says why.
-    expected = start.code in (_NO_DEVICE, _BAD_DEVICE) and not any(
-        gpu.works for gpu in visible.gpus
-    )
+    sees_nothing = not any(gpu.works for gpu in visible.gpus)
+    expected = sees_nothing and start.code in (_NO_DEVICE, _BAD_DEVICE)
     explained = any(finding.severity == "error" for finding in stuck)
     if not (finding or expected or explained) and (start.code or start.crashed):
         finding = _failed_start(driver, start, hardware, system)
