@@ -42,7 +42,7 @@ def fits(offer: AvailableBuild, machine: Machine) -> bool:
 
 
 def usual_archs(build: Build, machine: Machine) -> tuple[str, ...]:
-    """The kernels of the official build, for one that records none."""
+    """Returns the kernels of the official build, for one that records none."""
     if build.module == "torch" and build.distribution.installer != "conda":
         rows = (row for row in _indexes(build.release) if row["cuda"] == dotted(build.cuda))
         return _archs(next(rows, {}).get(machine.processor, ""))
@@ -54,7 +54,7 @@ def usual_archs(build: Build, machine: Machine) -> tuple[str, ...]:
 
 
 def _rank(offer: AvailableBuild, installed: Version, machine: Machine) -> tuple[object, ...]:
-    """The installed release or the nearest, then a CUDA that the driver supports in full."""
+    """Returns a sort key: the installed or nearest release, then a CUDA that runs in full."""
     release = version_numbers(offer.version)
     newer = release > installed
     nearness = tuple(-number for number in (*release, 0)[:3]) if newer else release
@@ -139,13 +139,13 @@ def _covers(bounds: Sequence[str] | None, version: Version) -> bool:
 
 
 def _is_release(version: str) -> bool:
-    """Nightly and source builds are on no index."""
+    """Whether it can be on an index, as nightly and source builds are not."""
     public = version.partition("+")[0].partition(".post")[0]
     return public == dotted(version_numbers(version))
 
 
 def _archs(listed: str) -> tuple[str, ...]:
-    """`+80` is PTX."""
+    """Returns the table's kernels by their names. `+80` is PTX."""
     return tuple(
         f"compute_{number[1:]}" if number[0] == "+" else f"sm_{number}" for number in listed.split()
     )

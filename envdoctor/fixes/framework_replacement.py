@@ -124,7 +124,7 @@ def _would_mix_wheels(offer: AvailableBuild, context: BuildContext) -> bool:
 
 
 def _in_the_way(offer: AvailableBuild, context: BuildContext) -> list[str]:
-    """Projects whose files the new build would overwrite, or that would win over it."""
+    """Returns projects whose files the new build would overwrite, or that would win over it."""
     build = context.build
     new, major = project_of(offer.requirements[0]), offer.cuda[0]
     owners = [rival.name for rival in (build.distribution, *build.rivals)]

@@ -55,7 +55,7 @@ def choose(driver: Driver, visible: VisibleGpus, settings: Settings) -> GpuChoic
 
 
 def _best(offered: list[Gpu], needed: int, memory: int | None) -> list[Gpu]:
-    """Settles for throttled GPUs, then busy ones, and then those with too little free memory."""
+    """Returns enough GPUs, settling for throttled, then busy, then those with too little free."""
     # Only whole GPUs are offered together: not every driver shows two MIG instances.
     sound = [gpu for gpu in offered if gpu.sound and (needed == 1 or gpu.instance is None)]
     roomy = [gpu for gpu in sound if (gpu.free or 0) >= (memory or 0)]

@@ -10,12 +10,12 @@ from envdoctor.model.wishes import RemoveEntry
 
 
 def reboot(system: System, more: str = "") -> Fix:
-    """Never a command: pasted with the others, it would end everybody's jobs."""
+    """Returns advice, never a command: pasted with the others, it would end everybody's jobs."""
     return Fix(f"Reboot the {'host' if system.in_container else 'machine'}{more}")
 
 
 def on_the_host(system: System, description: str, *commands: tuple[str, ...]) -> Fix:
-    """A cure that needs the kernel, which a container cannot reach."""
+    """Returns a fix that needs the kernel, which a container cannot reach."""
     if system.in_container:
         words = " && ".join(" ".join(words) for words in commands)
         return Fix(f"{description}: run `{words}` on the host, and restart the container")

@@ -18,7 +18,7 @@ LIBCUDA = "library:libcuda.so.1"
 
 
 def unusable(gpu: Gpu) -> str:
-    """The effect that the job cannot use this GPU."""
+    """Returns the effect that the job cannot use this GPU."""
     return f"gpu:{gpu.number}"
 
 

@@ -187,7 +187,7 @@ def _described(run: ComputeRun) -> str:
 
 
 def _finding_for(run: ComputeRun) -> Finding | None:
-    """One finding a framework: after one CUDA error, everything else fails too."""
+    """Returns one finding a framework: after one CUDA error, everything else fails too."""
     build, fixes = run.build, list(map(Fix, run.advice))
     causes = [no_gpu_for(build), must_be_replaced(build), LIBCUDA]
     if run.failures:

@@ -111,7 +111,7 @@ def _lost(gpu: Gpu, failure: Failure, name: str, system: System) -> Finding:
 
 
 def _bad_memory(gpu: Gpu, name: str, system: System) -> Finding:
-    """One finding, since an uncorrected error is what sets off a remap or a retirement."""
+    """Returns one finding, since an uncorrected error is what sets off a remap or a retirement."""
     health = gpu.health
     errors = count(health.uncorrected_errors, "uncorrected ECC error")
     signs = {

@@ -158,14 +158,14 @@ def _contended(busy: list[Gpu], short: list[Gpu], wanted: int) -> Finding:
 
 
 def _move(driver: Driver, visible: VisibleGpus, settings: Settings) -> list[Fix]:
-    """The line that picks free GPUs, if there are enough and the job is not on them already."""
+    """Returns the line that picks free GPUs, if there are enough and the job is not on them."""
     choice = choose(driver, visible, settings)
     all_free = len(free_gpus(choice.gpus, settings.gpu_memory)) == len(choice.gpus)
     return choice.fixes() if all_free and choice.gpus != list(visible.gpus) else []
 
 
 def _hidden(driver: Driver, visible: VisibleGpus, settings: Settings) -> list[Fix]:
-    """Never a command, since a GPU that the job was not given may be someone else's."""
+    """Returns advice and never a command, since a hidden GPU may be someone else's."""
     others = (gpu for gpu in driver.gpus if not visible.includes(gpu))
     labels = [gpu.label for gpu in free_gpus(others, settings.gpu_memory)]
     advice = Fix(f"{_are(labels)} free but hidden: change {VARIABLE} if you may use more")
@@ -225,7 +225,7 @@ def _describe(pid: int, system: System) -> str:
 
 
 def _has_own_pids() -> bool:
-    """Then the driver's PIDs may name the wrong process."""
+    """Whether this is a PID namespace, in which the driver's PIDs may name the wrong process."""
     try:
         return os.readlink("/proc/self/ns/pid") != _HOST_NAMESPACE
     except OSError:

@@ -79,7 +79,7 @@ def _faults(driver: Driver, visible: VisibleGpus, settings: Settings) -> Iterato
 def _mistake_and(
     shortage: Finding | None, driver: Driver, visible: VisibleGpus, settings: Settings
 ) -> list[Finding]:
-    """One finding, if the mistake and the shortage have one cause."""
+    """Returns both findings, or one if the mistake and the shortage have one cause."""
     choice, ranks = choose(driver, visible, settings), local_ranks(visible, settings)
     finding = _mistake(visible, driver, settings, choice.fixes())
     if not shortage:

@@ -55,7 +55,7 @@ def driver_runs(cuda: Version, machine: Machine) -> bool:
 
 
 def driver_for(cuda: Version, system: str, *, in_full: bool = False) -> str:
-    """The oldest driver that runs it or, `in_full`, that also compiles its PTX."""
+    """Returns the oldest driver that runs it or, `in_full`, that also compiles its PTX."""
     table = cuda_table()
     paired = table["drivers"].get("{}.{}".format(*cuda, 0))
     versions = paired if in_full else table["floors"].get(str(cuda[0]), paired)
@@ -74,7 +74,7 @@ def _for_system(drivers: list[str], system: str) -> str:
 
 
 def cudnn_limit(build_cudnn: Version, machine: Machine) -> list[str]:
-    """The newest cuDNN 9, which pip would choose, no longer runs on Maxwell, Pascal and Volta."""
+    """Returns the pin for Maxwell, Pascal and Volta, which the newest cuDNN 9 has dropped."""
     limited = machine.has_old_gpus and build_cudnn[:1] == (9,)
     return [f"nvidia-cudnn-cu12=={_LAST_CUDNN_FOR_OLD_GPUS}"] if limited else []
 
@@ -90,7 +90,7 @@ def capabilities_by_kernels(
 
 
 def kernels_for(gpu: Version, archs: tuple[str, ...], cuda: Version, machine: Machine) -> Kernels:
-    """What a build has for a compute capability. Without `archs`, what its toolkit could have."""
+    """Returns what a build has for a GPU. Without `archs`, what its toolkit could have."""
     if not archs:
         return _by_toolkit(gpu, cuda)
     serving = {arch.partition("_")[0] for arch in archs if _serves(arch, gpu, cuda)}

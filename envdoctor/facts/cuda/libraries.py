@@ -36,7 +36,7 @@ class LibraryCopy(NamedTuple):
 
     @property
     def contested(self) -> bool:
-        """Wheels of different projects install a file at this path."""
+        """Whether wheels of different projects install a file at this path."""
         return len({wheel.name for wheel in self.claimants}) > 1
 
     @property
@@ -70,7 +70,7 @@ class NeededLibrary(NamedTuple):
     """A symbol that another library needs from it."""
 
     def other_cuda(self, build: Build) -> Version:
-        """The CUDA major that the winner is for, if that is not the build's."""
+        """Returns the CUDA major that the winner is for, if that is not the build's."""
         winner = self.copies[0]
         major: Version = ()
         if self.name == "libcublas.so":  # it leads to whichever cuBLAS is there
@@ -99,6 +99,6 @@ class CudaLibraries(NamedTuple):
 
 
 def suits(cudnn: Version, build: Build) -> bool:
-    """The same major, and no older minor. What is not known is not held against it."""
+    """Whether it has the same major and no older minor, as far as both are known."""
     known = min(len(cudnn), len(build.cudnn), 2)
     return not known or (cudnn[0] == build.cudnn[0] and cudnn[:known] >= build.cudnn[:known])

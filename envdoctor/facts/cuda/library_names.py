@@ -25,7 +25,7 @@ _CUDNN_MAJORS = (9, 8, 7)
 
 
 def stem_of(soname: str) -> str:
-    """`libcudart-e409450e.so.11.0` gives `cudart`, and a library that is not NVIDIA's, nothing."""
+    """Returns `cudart` for `libcudart-e409450e.so.11.0`, and nothing if it is not NVIDIA's."""
     stem = soname.removeprefix("lib").partition(".")[0].partition("-")[0]
     return stem if stem in WHEELS else ""
 
@@ -37,7 +37,7 @@ def wheel_name(stem: str, cuda: Version) -> str:
 
 
 def file_names(stem: str, cuda: Version, cudnn: Version, system: str) -> list[str]:
-    """The names that the library may have in this CUDA. None if the tables do not say."""
+    """Returns the names that the library may have in this CUDA; none if the tables do not say."""
     if stem == "cudnn":
         endings = [str(major) for major in cudnn[:1] or _CUDNN_MAJORS]
     else:

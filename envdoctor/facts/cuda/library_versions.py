@@ -60,7 +60,7 @@ class LibraryIdentifier:
         return ListedFile(relative, "", None) if unlisted else files.row(relative)
 
     def _came_with_the_build(self, path: str) -> bool:
-        """On Windows, people copy another cuDNN over the one in torch/lib."""
+        """Whether it is the build's own. On Windows, people copy another over torch's cuDNN."""
         if not Path(path).is_relative_to(self._build.folder):
             return False
         row = self._row_in(self._build.distribution, path)
@@ -78,13 +78,13 @@ class LibraryIdentifier:
 
 
 def decoded_cudnn(number: int) -> Version:
-    """8902 is 8.9.2. From 9 on the minor has two digits: 92400 is 9.24.0."""
+    """Returns 8.9.2 for 8902. From 9 on the minor has two digits: 92400 is 9.24.0."""
     major, rest = divmod(number, 10000 if number >= 90000 else 1000)
     return (major, *divmod(rest, 100)) if major else ()
 
 
 def search_file(path: str, pattern: bytes) -> str:
-    """The first match in a file of any size, or nothing."""
+    """Returns the first match in a file of any size, or nothing."""
     try:
         with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             found = re.search(pattern, data)

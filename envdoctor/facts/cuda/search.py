@@ -179,7 +179,7 @@ class LibrarySearch:
             yield from _within(self._in_cuda_path(), name, "through CUDA_PATH")
 
     def _in_metadata(self, stem: str, name: str) -> tuple[LibraryCopy, ...]:
-        """A wheel that lists no library at all is taken at its word."""
+        """Returns the copy of a wheel that lists no library at all, and is taken at its word."""
         for wheel in self._identifier.wheels_of(stem):
             right_cuda = wheel.name == wheel_name(stem, self._build.cuda)
             if right_cuda and not self._identifier.files_of(wheel).binaries:
@@ -189,7 +189,7 @@ class LibrarySearch:
         return ()
 
     def _elsewhere(self, library: NeededLibrary) -> LibraryCopy | None:
-        """Under its own name or, for `libcudnn.so`, under the one with the right version."""
+        """Returns a copy off the search path. `libcudnn.so` is sought with the right version."""
         exact = [] if library.name.endswith(".so") else [library.name]
         for name in exact or self._versioned(library.stem):
             for path, why in _within(self._likely_folders(), name, "is not where it looks"):
@@ -220,7 +220,7 @@ class LibrarySearch:
         return tuple(Path(entry.strip('"')) for entry in entries if entry)
 
     def _compare_jit_link(self) -> None:
-        """cuSPARSE needs symbols that name its own minor release of nvJitLink."""
+        """Records what nvJitLink lacks: cuSPARSE needs symbols that name its own minor release."""
         link, sparse = self._libraries.get("nvJitLink"), self._libraries.get("cusparse")
         if not link or not link.copies:
             return
@@ -271,7 +271,7 @@ def _belongs(part: LibraryCopy, front: LibraryCopy) -> bool:
 
 
 def _is_for_cuda_13(path: str, build: Build) -> bool:
-    """It kept the file names that some libraries had in CUDA 12."""
+    """Whether it is CUDA 13's, which kept the file names that some libraries had in CUDA 12."""
     return build.cuda < (13,) and ("/cu13/" in path or "/cuda-13" in os.path.realpath(path))
 
 

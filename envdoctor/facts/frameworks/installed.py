@@ -26,7 +26,7 @@ class Frameworks(NamedTuple):
     """Adapters that crashed."""
 
     def get(self, module: str) -> Build | None:
-        """By import name: `frameworks.get("torch")`."""
+        """Returns the build with this import name: `frameworks.get("torch")`."""
         return next((build for build in self.builds if build.module == module), None)
 
     @property

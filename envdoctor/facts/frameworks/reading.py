@@ -19,7 +19,7 @@ _ASSIGNMENT = (
 
 
 def assigned(text: str, name: str) -> str | None:
-    """The value of `name = 'x'`, `name: T = x`, `('name', 'x')` or `'name': [x, y]`, unquoted."""
+    """Returns x of `name = 'x'`, `name: T = x`, `('name', 'x')` or `'name': [x]`, unquoted."""
     for found in re.finditer(_ASSIGNMENT, text):
         if name in found.group(1, 2, 3):
             return found[4].strip("'\"")
@@ -27,13 +27,13 @@ def assigned(text: str, name: str) -> str | None:
 
 
 def defined(text: str, macro: str) -> str:
-    """The rest of a header's `#define` line, unquoted."""
+    """Returns the rest of a header's `#define` line, unquoted."""
     found = re.search(rf"#define[ \t]+{macro}[ \t]+(.*)", text) if text else None
     return found[1].strip().strip('"') if found else ""
 
 
 def cudnn_in_headers(folder: Path) -> Version:
-    """cuDNN 8 moved its version from cudnn.h to a header of its own."""
+    """Returns cuDNN's version, which cuDNN 8 moved from cudnn.h to a header of its own."""
     for name in ("cudnn_version.h", "cudnn.h"):
         text = text_or_empty(folder / name)
         parts = (defined(text, f"CUDNN_{part}") for part in ("MAJOR", "MINOR", "PATCHLEVEL"))
@@ -43,7 +43,7 @@ def cudnn_in_headers(folder: Path) -> Version:
 
 
 def cuda_in_tag(text: str) -> Version:
-    """`2.1.0+cu121` and `cupy-cuda102` give (12, 1) and (10, 2); `cuda12` and `cuda12x`, (12,)."""
+    """Returns (12, 1) for `2.1.0+cu121`, (10, 2) for `cupy-cuda102`, and (12,) for `cuda12x`."""
     found = re.search(r"cu(?:da)?(\d{2,3})(?!\d)", text)
     if not found:
         return ()
@@ -61,7 +61,7 @@ def nvidia_requirements(distribution: Distribution, system: str) -> tuple[str, .
 
 
 def lowest_required(requirements: Iterable[str], project_start: str) -> Version:
-    """The pin or floor of the first requirement whose name starts so."""
+    """Returns the pin or floor of the first requirement whose name starts so."""
     for requirement in requirements:
         if project_of(requirement).startswith(project_start):
             floor = re.search(r"[=>~]=([\d.]+)", requirement)
@@ -70,7 +70,7 @@ def lowest_required(requirements: Iterable[str], project_start: str) -> Version:
 
 
 def wheel_folders(context: Context, cuda: Version) -> tuple[Path, ...]:
-    """Where NVIDIA's wheels put their libraries."""
+    """Returns the folders in which NVIDIA's wheels put their libraries."""
     folders: list[Path] = []
     for entry in context.path:
         for part in sorted(names_in(entry / "nvidia")):
@@ -83,14 +83,14 @@ def wheel_folders(context: Context, cuda: Version) -> tuple[Path, ...]:
 
 
 def package_folder(distribution: Distribution, module: str, context: Context) -> Path:
-    """An editable install keeps the package away from its metadata."""
+    """Returns the package's folder, which an editable install keeps away from its metadata."""
     beside = distribution.location / module
     others = (entry / module for entry in context.path)
     return beside if os.path.isdir(beside) else next(filter(os.path.isdir, others), beside)
 
 
 def binaries(folder: Path, *names: str) -> tuple[Path, ...]:
-    """Those that are there and are ELF files. conda links them in from its own lib folder."""
+    """Returns the ELF files among these. conda links them in from its own lib folder."""
     present = filter(_is_elf, (folder / name for name in names))
     return tuple(Path(os.path.realpath(path)) if os.path.islink(path) else path for path in present)
 
@@ -103,7 +103,7 @@ def _is_elf(path: Path) -> bool:
 
 
 def usual_build(module: str, release: Version) -> tuple[Version, Version]:
-    """The CUDA and cuDNN of a release's default GPU build, for one that records neither."""
+    """Returns the CUDA and cuDNN of a release's default GPU build, for one that records none."""
     for row in load_table(Path(__file__).with_name("releases.toml"))[module]:
         if version_numbers(row["from"]) <= release[:2] <= version_numbers(row["to"]):
             return version_numbers(row["cuda"]), version_numbers(row["cudnn"])
@@ -111,13 +111,13 @@ def usual_build(module: str, release: Version) -> tuple[Version, Version]:
 
 
 def nvcc_version(nvcc: Path, children: Children) -> Version:
-    """Asked, because nvcc is often a wrapper script far from its toolkit."""
+    """Returns what nvcc says, since it is often a wrapper script far from its toolkit."""
     found = re.search(r"release (\d+\.\d+)", children.run([nvcc, "--version"], timeout=10).stdout)
     return version_numbers(found[1]) if found else ()
 
 
 def last_installed(distributions: tuple[Distribution, ...]) -> Distribution:
-    """Of projects that share a folder, the one whose files are there now."""
+    """Returns, of projects that share a folder, the one whose files are there now."""
 
     def installed_at(distribution: Distribution) -> int:
         try:

@@ -39,7 +39,7 @@ class Card(NamedTuple):
 
 
 class Hardware(NamedTuple):
-    """While the driver works, only `wsl` and `library_path` are looked at."""
+    """NVIDIA's cards and files. With a working driver, only `wsl` and `library_path` are read."""
 
     cards: tuple[Card, ...] = ()
     module_version: str | None = None

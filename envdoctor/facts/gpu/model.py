@@ -43,7 +43,7 @@ class GpuProcess(NamedTuple):
 
 
 class Health(NamedTuple):
-    """A reading that the GPU lacks counts as healthy."""
+    """A GPU's error counters and throttling. A reading that it lacks counts as healthy."""
 
     uncorrected_errors: int = 0
     """Since the driver loaded."""
@@ -106,12 +106,12 @@ class Gpu(NamedTuple):
 
     @property
     def used(self) -> int:
-        """Without what the driver keeps for itself."""
+        """The memory in use, without what the driver keeps for itself."""
         return max(0, (self.total or 0) - (self.free or 0) - self.reserved)
 
     @property
     def denied(self) -> bool:
-        """This user or cgroup may not open it, so CUDA does not count it."""
+        """Whether this user or cgroup may not open it, so that CUDA does not count it."""
         return self.failure is not None and self.failure.denied
 
     @property
@@ -120,24 +120,24 @@ class Gpu(NamedTuple):
 
     @property
     def taken(self) -> bool:
-        """It admits one process, and has it. An MPS server owns a GPU in order to share it."""
+        """Whether it admits one process, and has it. An MPS server owns a GPU to share it."""
         kinds = {process.kind for process in self.processes}
         shared = self.mps or "mpscompute" in kinds  # the server itself is listed as `compute`
         return self.compute_mode == _EXCLUSIVE and "compute" in kinds and not shared
 
     @property
     def works(self) -> bool:
-        """A job could use it, if no other did."""
+        """Whether a job could use it, if no other did."""
         return not (self.failure or self.prohibited or self.instances == ())
 
     @property
     def sound(self) -> bool:
-        """One to recommend, unless it is `busy`."""
+        """Whether it is one to recommend, unless it is `busy`."""
         return self.works and not (self.taken or self.health.damaged)
 
     @property
     def busy(self) -> bool:
-        """Other work is on it: more than a desktop or an idle CUDA context."""
+        """Whether other work is on it: more than a desktop or an idle CUDA context."""
         jobs = [process for process in self.processes if process.kind != "graphics"]
         if self.taken or sum(process.memory or 0 for process in jobs) >= GIB:
             return True
@@ -173,7 +173,7 @@ class Driver(NamedTuple):
 
 
 class DriverState(NamedTuple):
-    """A fact that is always there, whatever the driver does."""
+    """How the driver answered: a fact that is always there, whatever the driver does."""
 
     status: Literal["absent", "failing", "hung", "crashed", "empty", "working", "unknown"]
     """`empty` answers but lists no GPU. `unknown` could not be asked, or not for long enough."""

@@ -46,7 +46,7 @@ def _suits(gpu: Gpu, rank: int) -> bool:
 
 
 def _slurm_tasks(variables: Mapping[str, str]) -> int:
-    """How many tasks share the GPUs that this one sees."""
+    """Returns how many tasks share the GPUs that this one sees."""
     binding = variables.get("SLURM_TRES_PER_TASK", "") + variables.get("SLURM_TRES_BIND", "")
     binding += "gpu:" + variables["SLURM_GPU_BIND"] if "SLURM_GPU_BIND" in variables else ""
     if ("SLURM_GPUS_PER_TASK" in variables or "gpu" in binding) and "gpu:none" not in binding:

@@ -36,7 +36,7 @@ def working_driver(state: DriverState) -> Driver:
 
 
 def ask_driver(children: Children, *, may_cache: bool = False) -> DriverState:
-    """The driver's state at this moment. Never raises."""
+    """Returns the driver's state at this moment. Never raises."""
     if sys.platform == "darwin":
         return DriverState("absent", NO_DRIVER)
     arguments = _pynvml_folder(), "cache" if may_cache else "no-cache"
@@ -59,7 +59,7 @@ def has_device_files() -> bool:
 
 
 def _any_sign_of_a_driver(variables: Mapping[str, str]) -> bool:
-    """Saves the child on most machines without one. When in doubt, the loader decides."""
+    """Whether to start the child, which most machines can spare. In doubt, the loader decides."""
     search = variables.get("LD_LIBRARY_PATH", "")
     if has_device_files() or variables.get("LD_PRELOAD") or "$" in search:
         return True
@@ -77,7 +77,7 @@ def _any_sign_of_a_driver(variables: Mapping[str, str]) -> bool:
 
 
 def _patience(seconds_left: float) -> float:
-    """A large node without persistence mode takes many seconds, but others need time too."""
+    """Returns NVML's share of the time. A large node without persistence mode is slow."""
     return max(10.0, min(seconds_left * 2 / 3, 60.0))
 
 

@@ -46,7 +46,7 @@ class _Transcript:
                 self.said[kind] = value
 
     def interruption(self, index: int) -> Failure | None:
-        """The call about this GPU in which the child hung or crashed."""
+        """Returns the call about this GPU in which the child hung or crashed."""
         lines = self.result.stdout.splitlines()
         steps = [line.split()[1:] for line in lines if line.startswith(_STEP_MARK)]
         suspects = steps[-1:] if self.result.crash else steps
@@ -60,7 +60,7 @@ class _Transcript:
         return None
 
     def settled(self, count: int) -> dict[int, Gpu]:
-        """The GPUs that were described to the end, or that are why the child never got there."""
+        """Returns the GPUs that were described to the end, or that stopped the child."""
         found = {}
         for index in range(count):
             fields = self.gpus.get(index, {})
@@ -154,7 +154,7 @@ def _processes(fields: dict[str, Any]) -> tuple[GpuProcess, ...]:
 
 
 def _with_host_memory(gpu: Gpu) -> Gpu:
-    """A GPU that shares the machine's memory, such as a GB10, reports none."""
+    """Returns the GPU with the machine's memory. One that shares it, like a GB10, reports none."""
     rows = (line.split() for line in text_or_empty("/proc/meminfo").splitlines())
     sizes = {row[0]: int(row[1]) * 1024 for row in rows if row[2:] == ["kB"]}
     if "MemAvailable:" not in sizes:

@@ -16,7 +16,7 @@ Flaw = Literal["negative", "malformed", "absent", "ambiguous", "repeated"]
 
 
 class VisibleGpus(NamedTuple):
-    """A fact. It is there whenever `Driver` is, even if the job will see nothing."""
+    """The GPUs that the job will see: a fact that is there whenever `Driver` is, even if empty."""
 
     gpus: tuple[Gpu, ...]
     """In the job's order: the first is `cuda:0`. One that has a `failure` keeps its place."""
@@ -41,7 +41,7 @@ class VisibleGpus(NamedTuple):
         return any(seen.number == gpu.number for seen in self.gpus)
 
     def value_for(self, gpus: Iterable[Gpu]) -> str:
-        """The CUDA_VISIBLE_DEVICES that selects these: UUIDs wherever an index could mislead."""
+        """Returns the value that selects these, with UUIDs wherever an index could mislead."""
         by_index = self.indices_agree and not re.search("GPU-|MIG-", self.value or "")
         return ",".join(
             gpu.uuid if gpu.uuid and not (by_index and gpu.instance is None) else str(gpu.number)
@@ -55,12 +55,12 @@ def visible_gpus(driver: Driver, settings: Settings) -> VisibleGpus:
 
 
 def poll_gpus(children: Children, variables: Mapping[str, str]) -> VisibleGpus:
-    """Asks the driver afresh. Raises NotApplicable or CannotTell, with the reason, if it can't."""
+    """Returns the driver's fresh answer. Without one, raises NotApplicable or CannotTell."""
     return visible_among(working_driver(ask_driver(children)).gpus, variables)
 
 
 def free_gpus(gpus: Iterable[Gpu], memory: int | None = None) -> list[Gpu]:
-    """Those that are sound and have `memory` bytes free, or else are idle. Best first."""
+    """Returns those that are sound and have `memory` bytes free, or else are idle. Best first."""
     sound = [gpu for gpu in gpus if gpu.sound]
     return best_first(
         gpu for gpu in sound if ((gpu.free or 0) >= memory if memory else not gpu.busy)
@@ -68,7 +68,7 @@ def free_gpus(gpus: Iterable[Gpu], memory: int | None = None) -> list[Gpu]:
 
 
 def best_first(gpus: Iterable[Gpu]) -> list[Gpu]:
-    """Idle before busy, flawless before throttled, and of the busy ones the roomiest."""
+    """Returns idle before busy, flawless before throttled, and of the busy ones the roomiest."""
     return sorted(
         gpus, key=lambda gpu: (gpu.busy, not gpu.health.flawless, -(gpu.free or 0) * gpu.busy)
     )
@@ -92,7 +92,7 @@ def scheduler_of(settings: Settings) -> str | None:
 
 
 def gpus_meant(visible: VisibleGpus, driver: Driver) -> list[Gpu] | None:
-    """Those that a mistaken value mentions and that exist. None if it has no mistake."""
+    """Returns the existing GPUs that a mistaken value mentions; None if it has no mistake."""
     if not visible.value or visible.hidden_on_purpose:
         return None
     meant = _mentioned(visible.value, driver)
@@ -101,7 +101,7 @@ def gpus_meant(visible: VisibleGpus, driver: Driver) -> list[Gpu] | None:
 
 
 def named_for_the_runtime(visible: VisibleGpus, driver: Driver, settings: Settings) -> list[Gpu]:
-    """Those in a NVIDIA_VISIBLE_DEVICES that was set in place of CUDA's own variable."""
+    """Returns those in a NVIDIA_VISIBLE_DEVICES that was set in place of CUDA's own variable."""
     value = settings.variables.get("NVIDIA_VISIBLE_DEVICES")
     if visible.value is not None or not value:
         return []
@@ -110,7 +110,7 @@ def named_for_the_runtime(visible: VisibleGpus, driver: Driver, settings: Settin
 
 
 def _mentioned(value: str, driver: Driver) -> list[Gpu]:
-    """Every GPU that the value mentions, through brackets, quotes, ranges and other separators."""
+    """Returns every GPU that it mentions, through brackets, quotes, ranges and any separator."""
     entries: list[str] = []
     pattern = r"(?i)((?:GPU|MIG)-[\w/-]+)|(?<![\w-])(\d{1,4})(?:-(\d{1,2}))?(?!\w)"
     for uuid, first, last in re.findall(pattern, value):
@@ -121,7 +121,7 @@ def _mentioned(value: str, driver: Driver) -> list[Gpu]:
 
 
 def _enumerated(given: tuple[Gpu, ...]) -> tuple[Gpu, ...]:
-    """Of the compute instances that share a GPU instance, a process sees the first."""
+    """Returns what a process sees: of compute instances that share a GPU instance, the first."""
     if lone := [gpu for gpu in given if gpu.alone]:
         return (lone[0],)
     first: dict[tuple[int, int | None], Gpu] = {}

@@ -48,7 +48,7 @@ class CudaStart(NamedTuple):
 
 @probe
 def start_beside_nvml(settings: Settings, children: Children) -> _EarlyStart:
-    """Both take seconds on a large node. With no sign of a GPU, the child is saved."""
+    """Returns cuInit's result, or None with no sign of a GPU. Like NVML, it can take seconds."""
     likely = has_device_files() or (os.name == "nt" and _has_windows_driver(settings))
     return _EarlyStart(_start(settings, children) if likely else None)
 

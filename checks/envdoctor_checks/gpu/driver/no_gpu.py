@@ -56,7 +56,7 @@ def libraries_not_used(folder: str, state: DriverState) -> Finding:
 
 
 def slurm_gave_no_gpu(settings: Settings) -> bool:
-    """Slurm then leaves CUDA_VISIBLE_DEVICES unset, and may close the devices to the job."""
+    """Whether this is a Slurm job without GPUs, to which Slurm may have closed the devices."""
     given = ("SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS", "CUDA_VISIBLE_DEVICES")
     return "SLURM_JOB_ID" in settings.variables and not any(map(settings.variables.get, given))
 

@@ -59,7 +59,7 @@ def examine_setup(
 
 
 def _toolkit_for_extensions(variables: Mapping[str, str], children: Children) -> Toolkit:
-    """In the order of torch.utils.cpp_extension."""
+    """Returns the toolkit that torch.utils.cpp_extension would choose."""
     variable = next((name for name in ("CUDA_HOME", "CUDA_PATH") if variables.get(name)), "")
     if variable:
         return _toolkit_in(Path(variables[variable]), children)._replace(chosen_by=variable)
@@ -86,7 +86,7 @@ def _other_toolkits(
 
 
 def _known_archs(nvcc: Path, children: Children) -> list[Version]:
-    """Empty for an nvcc too old to list them."""
+    """Returns the GPUs that nvcc knows; none if it is too old to list them."""
     listing = children.run([nvcc, "--list-gpu-arch"], timeout=_ASK_SECONDS).stdout
     return [divmod(int(number), 10) for number in re.findall(r"compute_(\d{2,3})\b", listing)]
 
@@ -94,7 +94,7 @@ def _known_archs(nvcc: Path, children: Children) -> list[Version]:
 def _host_compiler(
     toolkit: Toolkit, variables: Mapping[str, str], children: Children, imposed: str = ""
 ) -> HostCompiler | None:
-    """None unless it is a gcc, and nvcc is known to have a limit for it."""
+    """Returns the compiler if it is a gcc, and nvcc is known to have a limit for it."""
     flags = variables.get("NVCC_APPEND_FLAGS", "") + " " + variables.get("NVCC_PREPEND_FLAGS", "")
     if "allow-unsupported-compiler" in flags:
         return None

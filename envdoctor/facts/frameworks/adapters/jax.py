@@ -80,7 +80,7 @@ def _with_plugin(build: Build, plugin: Distribution, context: Context) -> Build:
 
 
 def _with_cuda_jaxlib(build: Build, jaxlib: Distribution, context: Context) -> Build:
-    """`0.4.28+cuda12.cudnn89`."""
+    """Returns the build that a version such as `0.4.28+cuda12.cudnn89` describes."""
     cuda = reading.cuda_in_tag(jaxlib.version)
     tag = re.search(r"cudnn(\d)(\d)?", jaxlib.version)
     cudnn: Version = version_numbers(".".join(filter(None, tag.groups()))) if tag else ()

@@ -62,7 +62,7 @@ def _versions(recorded: str, distribution: Distribution) -> tuple[Version, Versi
 
 
 def _loading(build: Build, context: Context) -> Loading:
-    """It links CUDA's runtime statically, and opens the rest by name."""
+    """Returns its search. It links CUDA's runtime statically, and opens the rest by name."""
     binaries = reading.binaries(build.folder, *_BINARIES, *_OLD_BINARIES)[:1]
     opens = ("cublas", "curand", "cudnn") if binaries else ("cublas", "cudnn")
     loading = Loading(binaries, opens, guessed=not binaries and context.system == "linux")

@@ -35,7 +35,7 @@ def _with_files(installed: tuple[Distribution, ...]) -> tuple[Distribution, ...]
     names = tuple(distribution.name for distribution in installed)
 
     def is_shell(package: Distribution) -> bool:
-        """On some platforms `tensorflow` holds nothing, and requires the project that does."""
+        """Whether it holds nothing and requires the project that does, as on some platforms."""
         retired = package.name == "tensorflow-gpu" and package.release >= (2, 12)
         return retired or any(project_of(line) in names for line in package.requires)
 
@@ -96,21 +96,21 @@ def _stated(recorded: str, what: str) -> Version:
 
 
 def _decoded(value: str) -> Version:
-    """Windows builds have the end of a DLL's name: `64_112` is 11.2, and `64_8` is 8."""
+    """Returns a version. Windows builds have a DLL's ending: `64_112` is 11.2, `64_8` is 8."""
     digits = value.removeprefix("64_")
     windows = digits != value and len(digits) == 3
     return version_numbers(f"{digits[:2]}.{digits[2]}" if windows else digits)
 
 
 def _refined(*sources: Version) -> Version:
-    """The first source decides the major, and the first that agrees with it adds the minor."""
+    """Returns the first source's major, with the minor of the first that agrees with it."""
     known = [version for version in sources if version]
     detailed = (version for version in known if version[0] == known[0][0] and version[1:])
     return next(detailed, known[0] if known else ())
 
 
 def _archs(recorded: str, config: str) -> tuple[str, ...]:
-    """TensorFlow's `compute_80` means compiled code and PTX. Its header lists PTX last."""
+    """Returns its kernels. Its `compute_80` is compiled code and PTX; a header lists PTX last."""
     listed = reading.assigned(recorded, "cuda_compute_capabilities") or ""
     names = re.findall(r"(?:sm|compute)_\d{2,3}[af]?", listed)
     if not names:

@@ -45,7 +45,7 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
 
 
 def _owner_of_the_files(usual: Distribution, recorded: str, context: Context) -> Distribution:
-    """A failed upgrade leaves two records, and the other one would name the wrong wheels."""
+    """Returns the right one of the two records that a failed upgrade leaves."""
     release = version_numbers(reading.assigned(recorded, "__version__") or "")
     twins = (
         package
@@ -101,7 +101,7 @@ def _loading(build: Build, context: Context) -> Loading:
 
 
 def _certainly_loaded(build: Build, context: Context, *, has_binaries: bool) -> tuple[str, ...]:
-    """Old releases link cuDNN statically, so only a wheel shows that one is needed."""
+    """Returns the stems that a wheel shows it needs: old releases link cuDNN statically."""
     wheels = " ".join(build.requires).replace("cuda-runtime", "cudart")
     if build.release >= _SEPARATE_CUDNN and not has_binaries and context.system == "linux":
         wheels += " ".join(
