@@ -80,11 +80,11 @@ class NeededLibrary(NamedTuple):
         return major if build.cuda and major != build.cuda[:1] else ()
 
     def refusal(self, build: Build) -> Refusal | None:
-        own = (library for library in build.refusals if library.stem == self.stem)
-        return next(
-            (refusal for refusal in own if refusal.since <= self.copies[0].version < refusal.fixed),
-            None,
-        )
+        version = self.copies[0].version
+        for refusal in build.refusals:
+            if refusal.stem == self.stem and refusal.since <= version < refusal.fixed:
+                return refusal
+        return None
 
 
 class CudaLibraries(NamedTuple):

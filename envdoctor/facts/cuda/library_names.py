@@ -4,6 +4,7 @@ from envdoctor.base.text import dotted, version_numbers
 from envdoctor.facts.cuda.compatibility import cuda_table, is_past_the_tables
 from envdoctor.facts.frameworks.model import Version
 
+_SAME_NAME = ("cublas", "cudnn", "cufft", "cufile", "curand", "cusolver", "cusparse", "nccl")
 WHEELS = {
     "cudart": "cuda-runtime",
     "nvrtc": "cuda-nvrtc",
@@ -13,11 +14,7 @@ WHEELS = {
     "nvJitLink": "nvjitlink",
     "nvToolsExt": "nvtx",
     "nvshmem_host": "nvshmem",
-    **{
-        stem: stem
-        for stem in ("cublas", "cudnn", "cufft", "cufile", "curand", "cusolver", "cusparse")
-    },
-    "nccl": "nccl",
+    **{stem: stem for stem in _SAME_NAME},
 }
 # CUDA 13 dropped the suffix from the toolkit's own wheels, but not from these.
 ALWAYS_SUFFIXED = ("cudnn", "nccl", "cusparselt", "nvshmem")

@@ -122,11 +122,8 @@ class LibrarySearch:
     def _accept_the_runtime(self) -> None:
         for name in self._versioned("cudart"):
             if copies := self._copies("cudart", name, ()) or self._in_metadata("cudart", name):
-                kept = {
-                    stem: lib
-                    for stem, lib in self._libraries.items()
-                    if lib.copies or stem == "cudnn"
-                }
+                known = self._libraries.values()
+                kept = {lib.stem: lib for lib in known if lib.copies or lib.stem == "cudnn"}
                 self._libraries = {**kept, "cudart": NeededLibrary("cudart", name, copies)}
 
     def _versioned(self, stem: str) -> list[str]:

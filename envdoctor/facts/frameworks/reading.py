@@ -132,8 +132,5 @@ def last_installed(distributions: tuple[Distribution, ...]) -> Distribution:
 
 
 def rivals_of(chosen: Distribution, others: Iterable[Distribution]) -> tuple[Distribution, ...]:
-    return tuple(
-        package
-        for package in others
-        if package is not chosen and package.location == chosen.location
-    )
+    beside = (package for package in others if package.location == chosen.location)
+    return tuple(package for package in beside if package is not chosen)

@@ -62,16 +62,18 @@ def poll_gpus(children: Children, variables: Mapping[str, str]) -> VisibleGpus:
 def free_gpus(gpus: Iterable[Gpu], memory: int | None = None) -> list[Gpu]:
     """Returns those that are sound and have `memory` bytes free, or else are idle. Best first."""
     sound = [gpu for gpu in gpus if gpu.sound]
-    return best_first(
-        gpu for gpu in sound if ((gpu.free or 0) >= memory if memory else not gpu.busy)
-    )
+    if memory:
+        return best_first(gpu for gpu in sound if (gpu.free or 0) >= memory)
+    return best_first(gpu for gpu in sound if not gpu.busy)
 
 
 def best_first(gpus: Iterable[Gpu]) -> list[Gpu]:
     """Returns idle before busy, flawless before throttled, and of the busy ones the roomiest."""
-    return sorted(
-        gpus, key=lambda gpu: (gpu.busy, not gpu.health.flawless, -(gpu.free or 0) * gpu.busy)
-    )
+
+    def rank(gpu: Gpu) -> tuple[bool, bool, int]:
+        return gpu.busy, not gpu.health.flawless, -(gpu.free or 0) if gpu.busy else 0
+
+    return sorted(gpus, key=rank)
 
 
 def visible_among(machine: tuple[Gpu, ...], variables: Mapping[str, str]) -> VisibleGpus:

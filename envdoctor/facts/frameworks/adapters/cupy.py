@@ -23,9 +23,7 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
     guessed = not os.path.isdir(folder.with_name("cupy_backends"))
     if build.release < _FINDS_WHEELS:
         return build._replace(cuda=cuda, loading=Loading(opens=("nvrtc",), guessed=guessed))
-    conda, *homes = (
-        context.variables.get(name) for name in ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH")
-    )
+    conda, *homes = map(context.variables.get, ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"))
     wheels = reading.wheel_folders(context, cuda)
     loading = Loading(
         opens=("nvrtc", "cublas"),

@@ -38,16 +38,14 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
     usual_cuda, usual_cudnn = reading.usual_build("onnxruntime", build.release)
     cuda = cuda or _linked_major(binaries, "libcudart.so.") or usual_cuda
     # It finds NVIDIA's wheels only once torch or preload_dlls() has loaded them.
-    others = [
-        *reading.wheel_folders(context, cuda),
-        *(entry / "torch/lib" for entry in context.path),
-    ]
+    of_torch = tuple(entry / "torch/lib" for entry in context.path)
+    others = reading.wheel_folders(context, cuda) + of_torch
     opens = () if binaries else ("cudart", "cudnn") if cuda < (13,) else ("cudart",)
     has_extras = build.release >= _HAS_EXTRAS
     return build._replace(
         cuda=cuda,
         cudnn=_linked_major(binaries, "libcudnn.so.") or usual_cudnn,
-        loading=Loading(binaries, opens, ("cudnn",), last=tuple(others), last_on_request=True),
+        loading=Loading(binaries, opens, ("cudnn",), last=others, last_on_request=True),
         requires=reading.nvidia_requirements(distribution, context.system),
         extra=f"{distribution.name}[cuda,cudnn]=={build.version}" if has_extras else "",
     )

@@ -117,10 +117,8 @@ def _archs(recorded: str, config: str) -> tuple[str, ...]:
         macros = ("TF_CUDA_COMPUTE_CAPABILITIES", "TF_CUDA_CAPABILITIES")
         line = listed + "".join(reading.defined(config, macro) for macro in macros)
         numbers = re.findall(r"\d{2,3}", line.replace(".", ""))
-        names = [
-            *(f"sm_{number}" for number in numbers),
-            *(f"compute_{number}" for number in numbers[-1:]),
-        ]
+        names = [f"sm_{number}" for number in numbers]
+        names += (f"compute_{number}" for number in numbers[-1:])
     compiled = (name.replace("compute_", "sm_") for name in names)
     return tuple(dict.fromkeys((*compiled, *names)))
 

@@ -47,11 +47,8 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
 def _owner_of_the_files(usual: Distribution, recorded: str, context: Context) -> Distribution:
     """Returns the right one of the two records that a failed upgrade leaves."""
     release = version_numbers(reading.assigned(recorded, "__version__") or "")
-    twins = (
-        package
-        for package in context.packages.records
-        if package.name == usual.name and package.release == release
-    )
+    records = (record for record in context.packages.records if record.name == usual.name)
+    twins = (record for record in records if record.release == release)
     return usual if usual.release == release else next(twins, usual)
 
 
@@ -104,9 +101,6 @@ def _certainly_loaded(build: Build, context: Context, *, has_binaries: bool) -> 
     """Returns the stems that a wheel shows it needs: old releases link cuDNN statically."""
     wheels = " ".join(build.requires).replace("cuda-runtime", "cudart")
     if build.release >= _SEPARATE_CUDNN and not has_binaries and context.system == "linux":
-        wheels += " ".join(
-            package.name
-            for package in context.packages
-            if package.name.startswith("nvidia-cudnn-cu")
-        )
+        installed = (package.name for package in context.packages)
+        wheels += " ".join(name for name in installed if name.startswith("nvidia-cudnn-cu"))
     return tuple(stem for stem in ("cudart", "cudnn") if stem in wheels)
