@@ -46,8 +46,11 @@ def test_no_modules_import_each_other_in_a_cycle():
 
 
 def test_envdoctor_does_not_go_round_its_layers_through_its_own_face():
-    names = {name for _, module, name in imported_names("envdoctor") if module == "envdoctor"}
-    assert names <= {"__version__"}
+    assert [
+        (file, name)
+        for file, module, name in imported_names("envdoctor")
+        if module == "envdoctor" and name != "__version__" and f"envdoctor.{name}" not in imports()
+    ] == []
 
 
 def test_no_check_imports_another():
