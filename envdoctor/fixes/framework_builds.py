@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from envdoctor import knowledge
 from envdoctor.base.text import dotted, version_numbers
 from envdoctor.facts.cuda import compatibility
 from envdoctor.facts.cuda.compatibility import Machine
 from envdoctor.facts.frameworks.model import Build, Version
+from envdoctor.knowledge import table
 from envdoctor.knowledge.frameworks import TORCH_INDEX, companion_release
 
 
@@ -124,7 +124,7 @@ def _other_offers(build: Build, machine: Machine) -> Iterator[AvailableBuild]:
 
 
 def _table() -> dict[str, Any]:
-    return knowledge.table("framework_builds")
+    return table("framework_builds")
 
 
 def _indexes(release: Version) -> list[dict[str, Any]]:

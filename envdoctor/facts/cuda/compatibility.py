@@ -2,10 +2,10 @@
 
 from typing import Any, Literal, NamedTuple
 
-from envdoctor import knowledge
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.frameworks.model import Version
 from envdoctor.facts.gpu.model import Gpu
+from envdoctor.knowledge import table
 
 # cuDNN 9.11 dropped Maxwell, Pascal and Volta (torch 2.14.1, torch/backends/cudnn/__init__.py).
 CUDNN_WITHOUT_OLD_GPUS, TURING, _LAST_CUDNN_FOR_OLD_GPUS = (9, 11), (7, 5), "9.10.2.21"
@@ -37,7 +37,7 @@ class Machine(NamedTuple):
 
 
 def cuda_table() -> dict[str, Any]:
-    return knowledge.table("cuda")
+    return table("cuda")
 
 
 def is_past_the_tables(cuda: Version) -> bool:
@@ -56,9 +56,9 @@ def driver_runs(cuda: Version, machine: Machine) -> bool:
 
 def driver_for(cuda: Version, system: str, *, in_full: bool = False) -> str:
     """Returns the oldest driver that runs it or, `in_full`, that also compiles its PTX."""
-    table = cuda_table()
-    paired = table["drivers"].get("{}.{}".format(*cuda, 0))
-    versions = paired if in_full else table["floors"].get(str(cuda[0]), paired)
+    drivers, floors = cuda_table()["drivers"], cuda_table()["floors"]
+    paired = drivers.get("{}.{}".format(*cuda, 0))
+    versions = paired if in_full else floors.get(str(cuda[0]), paired)
     return _for_system(versions, system) if versions else ""
 
 

@@ -22,24 +22,13 @@ from envdoctor import (
     warning,
     wish,
 )
-from envdoctor import CondaInstall as CondaInstall
-from envdoctor import Uninstall as Uninstall
-from envdoctor import probe as probe
-from envdoctor import text_or_empty as text_or_empty
-from envdoctor.base.specs import project_of as project_of
-from envdoctor.facts.cuda import libdevice as libdevice
 from envdoctor.facts.cuda.libraries import CudaLibraries, NeededLibrary, suits
 from envdoctor.facts.cuda.search import FrameworkLibraries
 from envdoctor.facts.cuda.workload import NO_CUDA_BUILD, NO_PYTHON, GpuWorkload
 from envdoctor.fixes import cuda_libraries
 from envdoctor.fixes.build_context import BuildContext
-from envdoctor.fixes.framework_builds import usual_archs as usual_archs
-from envdoctor.fixes.framework_replacement import replacements as replacements
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import DriverState
-from envdoctor_checks.gpu._findings import about_build as about_build
-from envdoctor_checks.gpu._findings import must_be_replaced as must_be_replaced
-from envdoctor_checks.gpu._findings import no_gpu_for as no_gpu_for
 from envdoctor_checks.gpu._library_findings import (
     about_libraries,
     missing_libraries,

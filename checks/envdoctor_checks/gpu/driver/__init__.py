@@ -16,16 +16,8 @@ from envdoctor import (
     dotted,
     size,
 )
-from envdoctor.facts.gpu.hardware import NIX_LIBRARIES as NIX_LIBRARIES
 from envdoctor.facts.gpu.hardware import Hardware
-from envdoctor.facts.gpu.state import NVML as NVML
-from envdoctor.fixes.nvidia_driver import off_the_library_path as off_the_library_path
-from envdoctor.fixes.nvidia_driver import on_the_host as on_the_host
-from envdoctor.fixes.nvidia_driver import reboot as reboot
-from envdoctor.fixes.nvidia_driver import remove_libcuda_stub as remove_libcuda_stub
-from envdoctor.gpu import Driver as Driver
 from envdoctor.gpu import DriverState, Gpu, VisibleGpus
-from envdoctor.gpu import Failure as Failure
 from envdoctor_checks.gpu._findings import none_of_those_needed, owns_the_count
 from envdoctor_checks.gpu.driver.cuda_start import CudaStart, cuda_faults
 from envdoctor_checks.gpu.driver.no_gpu import slurm_gave_no_gpu, without_gpu
