@@ -4,14 +4,13 @@ import functools
 import re
 from typing import NamedTuple
 
-from envdoctor import (
-    Children,
-    Interpreter,
-    Packages,
-)
-from envdoctor.native import Importer, Trial
-from envdoctor.project import Project
-from envdoctor.source import Certainty, Import, Source, modules_of
+from envdoctor.base.process import Children
+from envdoctor.facts.imports.importer import Importer, Trial
+from envdoctor.facts.packages.installed import Packages
+from envdoctor.facts.project.model import Project
+from envdoctor.facts.python.interpreter import Interpreter
+from envdoctor.facts.source.model import Certainty, Import, Source
+from envdoctor.knowledge.providers import modules_of
 
 _MOST_SUBMODULES = 8
 _SHORTEST_HANG, _LONGEST_IMPORT = 10.0, 120.0
