@@ -29,9 +29,12 @@ def diagnose_logs(
     """Explain the named logs of one run together, such as one for each rank."""
     from envdoctor.explain.catalog import installed_catalog
     from envdoctor.explain.ranking import conclude
-    from envdoctor.explain.scanner import scan
+    from envdoctor.explain.scanner import Scan
 
-    return conclude(scan(logs, catalog or installed_catalog()))
+    scan = Scan(catalog or installed_catalog())
+    for file, log in logs:
+        scan.read(file, log)
+    return conclude(scan)
 
 
 def diagnose_stream(log: BinaryIO, catalog: Catalog | None = None) -> Explanation:

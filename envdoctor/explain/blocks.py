@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from envdoctor.base.text import unicode_codec
 
@@ -66,19 +66,14 @@ def read_blocks(log: BinaryIO, problems: list[str]) -> Iterator[Block]:
         line += body.count(b"\n")
 
 
-class _Rewound(io.RawIOBase):
+class _Rewound:
     """A pipe with its first bytes put back."""
 
     def __init__(self, head: bytes, rest: BinaryIO) -> None:
         self._head, self._rest = io.BytesIO(head), rest
 
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
+    def read(self, size: int) -> bytes:
+        return self._head.read(size) or self._rest.read(size)
 
 
 def _unpacked(log: BinaryIO, problems: list[str]) -> Iterator[bytes]:

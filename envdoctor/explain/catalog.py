@@ -7,13 +7,13 @@ from pathlib import Path
 
 import ahocorasick
 
+from envdoctor.base.entry_points import entry_points
 from envdoctor.base.files import parse_toml
 from envdoctor.base.text import decode
 from envdoctor.explain.lines import failed_check_in
 from envdoctor.explain.message import Message
 from envdoctor.explain.model import PRECISE, Kind
 from envdoctor.explain.patterns import Pattern, without_digits, words_of
-from envdoctor.explain.plugins import plugin_folders
 from envdoctor.explain.readers import READERS
 from envdoctor.explain.signature import Signature, read_signature
 
@@ -70,9 +70,8 @@ class Catalog:
             if any(mention.is_in(words) for mention in signature.mentions)
             and signature.applies_to(message)
         ]
-        best = [
-            demand for demand in fitting if all(demand.weight >= other.weight for other in fitting)
-        ]
+        heaviest = max((signature.weight for signature in fitting), default=0)
+        best = [signature for signature in fitting if signature.weight == heaviest]
         return best[0] if len({signature.topic for signature in best}) == 1 else None
 
     def _add_file(self, file: Path) -> None:
@@ -103,5 +102,12 @@ def _precedence(match: tuple[Signature, Pattern]) -> tuple[int, bool, int]:
 
 @cache
 def installed_catalog() -> Catalog:
-    folders, problems = plugin_folders()
-    return Catalog([BUILT_IN, *folders], problems)
+    """Each plug-in's entry point names a package that holds `<topic>.toml` files."""
+    folders, problems = [BUILT_IN], []
+    for entry in entry_points("envdoctor.signatures"):
+        try:
+            folders += map(Path, entry.load().__path__)
+        except (Exception, SystemExit) as error:  # A broken plug-in must not hide the built-ins.
+            reason = f"{type(error).__name__}: {error}"
+            problems.append(f"The signatures of plug-in {entry.name} were left out: {reason}")
+    return Catalog(folders, problems)

@@ -1,5 +1,6 @@
 """Reads single lines of a log. Every repeat in these expressions is bounded, to stay linear."""
 
+import contextlib
 import re
 
 _COLOUR = re.compile(r"(?:\x1b|\\x1b|\\033|\\u001b|\^\[|#033|[␛←\ufffd])\[[0-9;?]{0,30}[A-Za-z]")
@@ -45,7 +46,8 @@ _SOURCE_CODE = re.compile(
         )""",
     re.VERBOSE,
 )
-_JUPYTER_HEADING = re.compile(r"-{0,120}\w{1,80} {1,80}Traceback \(most recent call last\)")
+# The exception's name, which Jupyter prints above a traceback.
+JUPYTER_HEADING = re.compile(r"-{0,120}\w{1,80} {1,80}Traceback \(most recent call last\)")
 _NEW_RECORD = re.compile(
     r"""File\s | Traceback | During\ handling | The\ above\ exception | [IWEF]\d{4}\s | [IWEF]\s
       | \[(?!Hint|\[) | (?:ERROR|WARNING|INFO|DEBUG|[Ee]rror|[Ww]arning|Epoch)\b
@@ -53,10 +55,10 @@ _NEW_RECORD = re.compile(
     re.VERBOSE,
 )
 # After these, TensorFlow, JAX and ONNX Runtime go on with the CPU.
-_WARNING = re.compile(
+WARNING = re.compile(
     r"[a-z]Warning: |failed call to cuInit|CUDA backend failed to initialize|\[W:onnxruntime"
 )
-_PROGRESS = re.compile(r"\b(?:epoch|step|iter(?:ation)?)\b\W{0,4}\d|loss\W{1,4}\d", re.IGNORECASE)
+PROGRESS = re.compile(r"\b(?:epoch|step|iter(?:ation)?)\b\W{0,4}\d|loss\W{1,4}\d", re.IGNORECASE)
 
 
 def decode(row: bytes) -> str:
@@ -70,10 +72,8 @@ def decode(row: bytes) -> str:
 
 def _decode_legacy(row: bytes) -> str:
     if _HIGH_PAIR.search(row):
-        try:
+        with contextlib.suppress(UnicodeDecodeError):
             return row.decode("gbk")
-        except UnicodeDecodeError:
-            pass
     return row.decode("cp1252", "replace")
 
 
@@ -111,19 +111,6 @@ def is_source_code(text: str) -> bool:
     return bool(_SOURCE_CODE.match(text)) and "Error: " not in text
 
 
-def is_heading(text: str) -> bool:
-    """Returns whether it is the exception's name that Jupyter prints above a traceback."""
-    return bool(_JUPYTER_HEADING.fullmatch(text))
-
-
 def starts_record(text: str) -> bool:
     """Whether a line is something new, and not the rest of the message above it."""
     return not text or bool(_NEW_RECORD.match(text) or _EXCEPTION.match(text))
-
-
-def is_warning(text: str) -> bool:
-    return bool(_WARNING.search(text))
-
-
-def shows_progress(text: str) -> bool:
-    return bool(_PROGRESS.search(text))

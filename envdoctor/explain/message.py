@@ -73,9 +73,8 @@ class Message:
     def _continuation(self) -> list[str]:
         found: list[str] = []
         previous = self.printed
-        for row in range(self._row + 1, self._row + 1 + _CONTINUATION_ROWS):
-            if row >= len(self._block.rows):
-                break
+        end = min(self._row + 1 + _CONTINUATION_ROWS, len(self._block.rows))
+        for row in range(self._row + 1, end):
             if not self.exception and len(previous) < _SHORTEST_WRAPPED_ROW:
                 break
             previous = self._printed_at(row)

@@ -6,7 +6,6 @@ Text and patterns are both *folded* first, so case, spacing, quote style and lin
 import itertools
 import re
 import string
-from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -126,12 +125,7 @@ class Mention(NamedTuple):
         groups = [[word.strip() for word in group.split("|")] for group in source.split("&")]
         if not all(words_of(word).strip() for group in groups for word in group):
             raise ValueError(f"mention {source!r} has an empty word")
-        return cls(
-            tuple(
-                tuple(words_of(word)[: None if word.endswith("'") else -1] for word in group)
-                for group in groups
-            )
-        )
+        return cls(tuple(tuple(map(_as_mentioned, group)) for group in groups))
 
     def is_in(self, words: str) -> bool:
         return all(any(word in words for word in group) for group in self.groups)
@@ -142,18 +136,18 @@ def words_of(text: str) -> str:
     return f" {' '.join(_LETTERS_AND_DIGITS.findall(text.lower()))} "
 
 
+def _as_mentioned(word: str) -> str:
+    return words_of(word) if word.endswith("'") else words_of(word).removesuffix(" ")
+
+
 def parse(source: str) -> tuple[Pattern, ...]:
     """One pattern for each way to choose among the `{a|b}` alternatives in `source`."""
-    spellings = list(itertools.islice(_spellings(source), _MOST_SPELLINGS + 1))
-    if len(spellings) > _MOST_SPELLINGS:
-        raise ValueError(f"pattern {source!r} has more than {_MOST_SPELLINGS} spellings")
-    return tuple(map(_parse_one, spellings))
-
-
-def _spellings(source: str) -> Iterator[str]:
     parts = _CHOICE.split(source)
     choices = [part.split("|") if index % 2 else [part] for index, part in enumerate(parts)]
-    return map("".join, itertools.product(*choices))
+    spellings = list(itertools.islice(itertools.product(*choices), _MOST_SPELLINGS + 1))
+    if len(spellings) > _MOST_SPELLINGS:
+        raise ValueError(f"pattern {source!r} has more than {_MOST_SPELLINGS} spellings")
+    return tuple(_parse_one("".join(spelling)) for spelling in spellings)
 
 
 def _parse_one(source: str) -> Pattern:

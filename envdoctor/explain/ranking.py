@@ -16,15 +16,11 @@ _LINES_OF_ONE_MESSAGE = 12
 
 
 def conclude(scan: Scan) -> Explanation:
-    seen = list(scan.sightings.values())
-    seen = [
-        sighting for sighting in seen if not any(_restates(sighting, earlier) for earlier in seen)
-    ]
+    sightings = scan.sightings.values()
+    seen = [one for one in sightings if not any(_restates(one, other) for other in sightings)]
     # The sort is stable, so among equals the earliest wins: the first rank, the inner error.
     ranked = sorted(seen, key=lambda sighting: _standing(sighting, seen))
-    found = tuple(
-        replace(sighting.diagnosis, count=sighting.count, kind=sighting.kind) for sighting in ranked
-    )
+    found = tuple(replace(one.diagnosis, count=one.count, kind=one.kind) for one in ranked)
     unexplained = None if _run_went_on(scan.aftermath) else scan.unexplained
     if not found or found[0].kind is Kind.HARMLESS:
         unexplained = unexplained or scan.wrapper
@@ -58,7 +54,7 @@ def _explains(cause: Sighting, effect: Sighting) -> bool:
 
 
 def _run_went_on(aftermath: list[bytes]) -> bool:
-    steps = sum(lines.shows_progress(lines.decode(row)) for row in aftermath)
+    steps = sum(1 for row in aftermath if lines.PROGRESS.search(lines.decode(row)))
     return steps >= _STEPS_THAT_SHOW_SURVIVAL
 
 

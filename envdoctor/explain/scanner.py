@@ -1,6 +1,6 @@
 """Goes through a log once and keeps a bounded record of what it recognised."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO
 
@@ -36,52 +36,37 @@ class Sighting:
         return Kind.WARNING if demoted else self.signature.kind
 
 
-@dataclass
 class Scan:
-    sightings: dict[str, Sighting] = field(default_factory=dict)
-    #: The last exception that nothing matched, and the rows after it.
-    unexplained: Quote | None = None
-    aftermath: list[bytes] = field(default_factory=list)
-    #: The last line that says only that something failed.
-    wrapper: Quote | None = None
-    paths: dict[str, None] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
-    empty: bool = True
+    """What the logs that have been read so far hold."""
 
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._prefilter = catalog, Prefilter(catalog)
+        self.sightings: dict[str, Sighting] = {}
+        #: The last exception that nothing matched, and the rows after it.
+        self.unexplained: Quote | None = None
+        self.aftermath: list[bytes] = []
+        #: The last line that says only that something failed.
+        self.wrapper: Quote | None = None
+        self.paths: dict[str, None] = {}
+        self.problems = list(catalog.problems)
+        self.empty = True
 
-def scan(logs: Iterable[tuple[str | None, BinaryIO]], catalog: Catalog) -> Scan:
-    result, prefilter = Scan(problems=list(catalog.problems)), Prefilter(catalog)
-    for file, log in logs:
-        scanner = _Scanner(catalog, file, result)
-        for block in read_blocks(log, result.problems):
-            result.empty = result.empty and not block.body.strip()
-            for index, repeats in prefilter.notable_rows(block.body):
+    def read(self, file: str | None, log: BinaryIO) -> None:
+        self._file, self._unexplained_until = file, 0
+        for block in read_blocks(log, self.problems):
+            self.empty = self.empty and not block.body.strip()
+            for index, repeats in self._prefilter.notable_rows(block.body):
                 for message in _messages(block, block.first_row + index):
-                    scanner.read(message, repeats)
-    return result
+                    self._note(message, repeats)
 
-
-def _messages(block: Block, row: int) -> Iterator[Message]:
-    printed = lines.decode(block.rows[row])
-    for start in range(0, max(1, len(printed) - _OVERLAP), LONGEST_ROW - _OVERLAP):
-        message = Message(block, row, printed[start : start + LONGEST_ROW])
-        text = message.first_line
-        if not lines.is_source_code(text) and not lines.is_heading(text):
-            yield message
-
-
-class _Scanner:
-    def __init__(self, catalog: Catalog, file: str | None, result: Scan) -> None:
-        self._catalog, self._file, self.result = catalog, file, result
-        self._unexplained_until = 0
-
-    def read(self, message: Message, repeats: int) -> None:
+    def _note(self, message: Message, repeats: int) -> None:
         signature, reading = self._recognise(message)
         if signature is None:
             if message.exception:
-                self._note_unexplained(message, message.exception)
+                self.unexplained = self._quote(message, message.exception)
+                self.aftermath, self._unexplained_until = message.following(), message.last_line
         elif signature.kind is Kind.WRAPPER:
-            self.result.wrapper = self._quote(message, message.first_line)
+            self.wrapper = self._quote(message, message.first_line)
         else:
             self._note_sighting(signature, reading, message, repeats)
 
@@ -91,42 +76,45 @@ class _Scanner:
             return signatures.get(reading.signature or ""), reading
         for signature, pattern in self._catalog.matches(message):
             values = pattern.values(message.searchable)
-            reading = (
-                READERS[signature.reader](message, values) if signature.reader else Interpretation()
-            )
+            reader = READERS.get(signature.reader or "")
+            reading = reader(message, values) if reader else Interpretation()
             if reading is not None:
                 reading = replace(reading, values={**values, **reading.values})
                 return signatures.get(reading.signature or "", signature), reading
         return self._catalog.guess(message), Interpretation()
 
-    def _note_unexplained(self, message: Message, exception: str) -> None:
-        self.result.unexplained = self._quote(message, exception)
-        self.result.aftermath = message.following()
-        self._unexplained_until = message.last_line
-
     def _note_sighting(
         self, signature: Signature, reading: Interpretation, message: Message, repeats: int
     ) -> None:
-        result, quote = self.result, self._quote(message, message.first_line)
-        if signature.id not in result.sightings:
+        quote = self._quote(message, message.first_line)
+        if signature.id not in self.sightings:
             diagnosis = _diagnosis(signature, reading, message, quote)
-            result.sightings[signature.id] = Sighting(signature, diagnosis, quote)
+            self.sightings[signature.id] = Sighting(signature, diagnosis, quote)
             for frame in message.frames:
-                if frame.path.endswith(".py") and len(result.paths) < _MOST_PATHS:
-                    result.paths[frame.path] = None
-        sighting = result.sightings[signature.id]
+                if frame.path.endswith(".py") and len(self.paths) < _MOST_PATHS:
+                    self.paths[frame.path] = None
+        sighting = self.sightings[signature.id]
         # A long line is read in pieces that overlap.
         same_line = (quote.file, quote.line) == (sighting.last_seen.file, sighting.last_seen.line)
         sighting.count += 0 if same_line and sighting.count else repeats
         sighting.last_seen = quote
-        if not lines.is_warning(message.first_line):
+        if not lines.WARNING.search(message.first_line):
             sighting.only_warned = False
         sighting.aftermath = message.following()
         if message.line <= self._unexplained_until and signature.kind is not Kind.HARMLESS:
-            result.unexplained = None  # A later line of its own message explains it.
+            self.unexplained = None  # A later line of its own message explains it.
 
     def _quote(self, message: Message, text: str) -> Quote:
         return Quote(message.line, text[:_LONGEST_QUOTE], self._file)
+
+
+def _messages(block: Block, row: int) -> Iterator[Message]:
+    printed = lines.decode(block.rows[row])
+    for start in range(0, max(1, len(printed) - _OVERLAP), LONGEST_ROW - _OVERLAP):
+        message = Message(block, row, printed[start : start + LONGEST_ROW])
+        text = message.first_line
+        if not lines.is_source_code(text) and not lines.JUPYTER_HEADING.fullmatch(text):
+            yield message
 
 
 def _diagnosis(

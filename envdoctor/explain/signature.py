@@ -13,7 +13,8 @@ from envdoctor.model.findings import Fix
 
 PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
 _TEXTS = ("blame", "kind", "cause", "example", "source", "raised_in", "reader", "experiment")
-_LISTS = ("match", "mentions", "near", "unless", "inside", "checks", "suspects", "explains")
+_PATTERN_LISTS = ("match", "inside", "near", "unless")
+_LISTS = (*_PATTERN_LISTS, "mentions", "checks", "suspects", "explains")
 _TYPES = {**dict.fromkeys(_TEXTS, str), **dict.fromkeys(_LISTS, list), "fixes": list, "weight": int}
 _REQUIRED = ("blame", "cause", "example", "source")
 
@@ -30,16 +31,16 @@ class Signature:
     source: str
     match: tuple[Pattern, ...]
     mentions: tuple[Mention, ...]
-    weight: int
     inside: tuple[Pattern, ...]
     near: tuple[Pattern, ...]
     unless: tuple[Pattern, ...]
-    raised_in: str | None
-    reader: str | None
     explains: tuple[str, ...]
     checks: tuple[str, ...]
     suspects: tuple[str, ...]
-    experiment: str | None
+    weight: int = 1
+    raised_in: str | None = None
+    reader: str | None = None
+    experiment: str | None = None
 
     @property
     def is_conditional(self) -> bool:
@@ -70,32 +71,13 @@ def read_signature(name: str, topic: str, table: Any, defaults: Mapping[str, Any
         raise ValueError("kind and blame must both be harmless, or neither")
     if ("mentions" in fields) != (kind is Kind.GUESS):
         raise ValueError("a guess has mentions, and nothing else has")
-
-    def patterns(key: str) -> tuple[Pattern, ...]:
-        return tuple(pattern for source in fields.get(key, ()) for pattern in parse(source))
-
-    signature = Signature(
-        id=name,
-        topic=topic,
-        blame=fields["blame"],
-        kind=kind,
-        cause=fields["cause"],
-        fixes=tuple(map(_read_fix, fields.get("fixes", ()))),
-        example=fields["example"],
-        source=fields["source"],
-        match=patterns("match"),
-        mentions=tuple(map(Mention.parse, fields.get("mentions", ()))),
-        weight=fields.get("weight", 1),
-        inside=patterns("inside"),
-        near=patterns("near"),
-        unless=patterns("unless"),
-        raised_in=fields.get("raised_in"),
-        reader=fields.get("reader"),
-        explains=tuple(fields.get("explains", ())),
-        checks=() if harmless else tuple(fields.get("checks", ())),
-        suspects=tuple(fields.get("suspects", ())),
-        experiment=fields.get("experiment"),
-    )
+    fields["fixes"] = tuple(map(_read_fix, fields.get("fixes", ())))
+    fields |= {key: tuple(fields.get(key, ())) for key in _LISTS}
+    for key in _PATTERN_LISTS:
+        fields[key] = tuple(pattern for source in fields[key] for pattern in parse(source))
+    fields["mentions"] = tuple(map(Mention.parse, fields["mentions"]))
+    fields |= {"kind": kind, "checks": () if harmless else fields["checks"]}
+    signature = Signature(name, topic, **fields)
     for wanted in PLACEHOLDER.findall(signature.cause):
         if not all(wanted in pattern.gaps for pattern in signature.match):
             raise ValueError(f"cause uses {{{wanted}}}, which not every pattern has")

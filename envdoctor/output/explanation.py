@@ -93,7 +93,6 @@ def _print_not_recognised(explanation: Explanation, console: Console) -> None:
 
 
 def _print_diagnosis(diagnosis: Diagnosis, console: Console) -> None:
-    console.line()
     _print_heading(diagnosis, console)
     console.paragraph(redact(diagnosis.quote), "  > ", style="dim")
     console.paragraph(redact(diagnosis.cause) + ".", "  ", style="bold")
@@ -115,7 +114,6 @@ def _print_diagnosis(diagnosis: Diagnosis, console: Console) -> None:
 
 def _print_briefly(diagnoses: Sequence[Diagnosis], console: Console) -> None:
     for diagnosis in diagnoses:
-        console.line()
         _print_heading(diagnosis, console)
         console.paragraph(redact(diagnosis.cause) + ".", "  ")
 
@@ -127,6 +125,7 @@ def _print_heading(diagnosis: Diagnosis, console: Console) -> None:
     if diagnosis.count > 1:
         facts.append(count(diagnosis.count, "time"))
     name = f"{diagnosis.topic}:{diagnosis.id}  ({', '.join(facts)})"
+    console.line()
     console.line((diagnosis.blame, _BLAME_STYLES[diagnosis.blame]), "  ", (name, "dim"))
 
 

@@ -72,9 +72,8 @@ def read_missing_name(message: Message, values: Mapping[str, str]) -> Interpreta
         if not installed:
             return Interpretation("circular-import", names)
         hidden = not origin and module == package and not in_library
-        return Interpretation(
-            "module-probably-hidden" if hidden else "package-half-imported", names
-        )
+        signature = "module-probably-hidden" if hidden else "package-half-imported"
+        return Interpretation(signature, names)
     if _should_have(module, values.get("name", ""), origin, message):
         return Interpretation("module-probably-hidden", names)
     if origin and not installed:
@@ -96,14 +95,10 @@ def _script_broke_an_import(frames: list[Frame], message: Message) -> bool:
 
 def _file_that_hides(module: str, origin: str | None, message: Message) -> str | None:
     paths = [frame.path for frame in message.frames]
-    script = paths[0] if paths else None
+    imports_itself = set(map(module_of, paths)) == {module}
     for path in [origin] if origin else paths:
-        if module_of(path) != module or is_library_path(path):
-            continue
-        imports_itself = (
-            script and module_of(script) == module and len(set(map(module_of, paths))) == 1
-        )
-        if imports_itself or _hides_a_module(path):
+        is_namesake = module_of(path) == module and not is_library_path(path)
+        if is_namesake and (imports_itself or _hides_a_module(path)):
             return path
     return None
 
