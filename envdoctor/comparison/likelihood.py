@@ -7,15 +7,14 @@ from pathlib import Path
 
 from envdoctor.base.files import load_table
 from envdoctor.base.text import version_numbers
-from envdoctor.comparison.traits import CHECKS, FINDINGS
+from envdoctor.comparison.traits import CHECKS, FINDINGS, Difference
 
 _TABLE = Path(__file__).with_name("likelihood.toml")
 
 
-def likelihood(
-    group: str, name: str, usual: str | None, value: str | None, suspects: Collection[str]
-) -> int:
+def likelihood(difference: Difference, suspects: Collection[str]) -> int:
     """Ranks a difference as a cause. `suspects` are the words of the findings that differ."""
+    group, name, usual, value, _ = difference
     table = load_table(_TABLE)
     if group in (FINDINGS, CHECKS):
         # A fault that has appeared says more than one that has gone.

@@ -23,9 +23,8 @@ def documents_in(text: str) -> list[tuple[str, Any]]:
         try:
             return [("", json.loads(text))]
         except (ValueError, RecursionError):
-            found = [
-                (name, document) for name, log in _by_writer(text) for document in _documents(log)
-            ]
+            for writer, log in _by_writer(text):
+                found += [(writer, document) for document in _documents(log)]
     if not found:
         trouble = "is not a report of `envdoctor check --json`" if text.strip() else "is empty"
         raise NotAReport(trouble)

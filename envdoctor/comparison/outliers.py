@@ -4,26 +4,23 @@ Reports are grouped by hash and never compared in pairs, so the time is linear i
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from envdoctor.base.text import canonical_name, count
 from envdoctor.comparison.likelihood import likelihood
 from envdoctor.comparison.saved import Named
-from envdoctor.comparison.traits import CHECKS, FINDINGS, Traits, lasting_faults, traits_of
+from envdoctor.comparison.traits import (
+    CHECKS,
+    FINDINGS,
+    Difference,
+    Traits,
+    lasting_faults,
+    traits_of,
+)
 
 _FEW_VALUES = 8
-
-
-class Difference(NamedTuple):
-    group: str
-    name: str
-    """Empty where one side recorded nothing of a whole group."""
-    usual: str | None
-    value: str | None
-    message: str = ""
-    """What the finding or the check says."""
 
 
 class Group(NamedTuple):
@@ -68,12 +65,10 @@ def _fingerprint(traits: Traits) -> object:
 def _usual_traits(kinds: list[_Alike]) -> Traits:
     """Each trait's commonest value, if that is commoner than its absence."""
     total = sum(len(kind.members) for kind in kinds)
-    votes: dict[tuple[str, str], Counter[str]] = {}
+    votes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for kind in kinds:
         for group, values in kind.traits.items():
             for name, value in values.items():
-                if (group, name) not in votes:
-                    votes[group, name] = Counter()
                 votes[group, name][value] += len(kind.members)
     usual: dict[str, dict[str, str]] = {}
     for (group, name), tally in votes.items():
@@ -87,40 +82,22 @@ def _usual_traits(kinds: list[_Alike]) -> Traits:
 def _messages(kinds: list[_Alike]) -> dict[str, str]:
     """Returns each finding's words, for the groups that lack it."""
     reports = (kind.members[0].report for kind in reversed(kinds))
-    return {
-        finding.key: finding.message for report in reports for finding in lasting_faults(report)
-    }
+    return {fault.key: fault.message for report in reports for fault in lasting_faults(report)}
 
 
 def _differences(kind: _Alike, usual: Traits, messages: dict[str, str]) -> tuple[Difference, ...]:
     report = kind.members[0].report
     own = {finding.key: finding.message for finding in report.findings}
     reasons = {check.id: check.summary for check in report.checks if check.status != "ok"}
-    found = []
+    found, said = [], ""
     for departure in _departures(kind.traits, usual):
+        message = reasons.get(departure.name, "") if departure.group == CHECKS else ""
         if departure.group == FINDINGS:
-            departure = departure._replace(
-                message=own.get(departure.name) or messages[departure.name]
-            )
-        elif departure.group == CHECKS:
-            departure = departure._replace(message=reasons.get(departure.name, ""))
-        found.append(departure)
-    said = " ".join(
-        f"{departure.name} {departure.message}"
-        for departure in found
-        if departure.group == FINDINGS
-    )
+            message = own.get(departure.name) or messages[departure.name]
+            said += f" {departure.name} {message}"
+        found.append(departure._replace(message=message))
     suspects = set(map(canonical_name, re.findall(r"\w+(?:[.-]\w+)*", said)))
-    return tuple(
-        sorted(
-            found,
-            key=lambda departure: (
-                -likelihood(
-                    departure.group, departure.name, departure.usual, departure.value, suspects
-                )
-            ),
-        )
-    )
+    return tuple(sorted(found, key=lambda difference: -likelihood(difference, suspects)))
 
 
 def _departures(traits: Traits, usual: Traits) -> Iterator[Difference]:

@@ -60,14 +60,12 @@ def named_nodes(members: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """Names the nodes, less those that left because they were replaced or scaled down."""
     living = Counter(_place(member) for member in members if member["Alive"])
     heads = {_place(member) for member in members if _HEAD in member.get("Resources", ())}
+    replaced = {place for place, number in living.items() if number == 1} - heads
     current = [
         member
         for member in members
         if member["Alive"]
-        or not (
-            member.get("DeathReason") == _SCALED_DOWN
-            or (living[_place(member)] == 1 and _place(member) not in heads)
-        )
+        or not (member.get("DeathReason") == _SCALED_DOWN or _place(member) in replaced)
     ]
     uses = Counter(map(_name, current))
     return {
@@ -151,11 +149,9 @@ def _outcome(ray: Any, name: str, result: Any, node_request: NodeRequest) -> Nod
         return Node(name, "down", "it died while it was being checked")
     except ray.exceptions.RayError as error:
         return Node(name, "failed", last_line(str(error)))
-    return (
-        _hung(name, node_request)
-        if status is None
-        else node_from_output(name, status, stdout, stderr)
-    )
+    if status is None:
+        return _hung(name, node_request)
+    return node_from_output(name, status, stdout, stderr)
 
 
 def _hung(name: str, node_request: NodeRequest) -> Node:

@@ -70,40 +70,27 @@ def check_on_slurm(
         try:
             while (queue or running) and time.monotonic() < node_request.deadline:
                 if queue and len(running) < _AT_ONCE:
-                    files = Path(scratch, str(len(queue)))
-                    running.append(
-                        _launch(queue.popleft(), request, node_request, variables, files)
-                    )
+                    node, files = queue.popleft(), Path(scratch, str(len(queue)))
+                    options = [*_placement(node, request, node_request), *request.extra]
+                    command = ["srun", *options, *_on_the_node(node_request)]
+                    running.append(_launch(node, command, variables, files))
                 else:
                     time.sleep(_TICK)
                 for ended in [launched for launched in running if launched.srun.poll() is not None]:
                     running.remove(ended)
                     done.append(_outcome(ended))
-                progress(
-                    [launched.node.name for launched in running] + [n.name for n in queue],
-                    len(nodes),
-                )
+                awaited = [*(launched.node for launched in running), *queue]
+                progress([node.name for node in awaited], len(nodes))
             done += [_overdue(launched, node_request) for launched in running]
         finally:
             _cancel(running)
-    return done + [
-        Node(n.name, "busy", "time ran out before its turn: raise --timeout") for n in queue
-    ]
+    too_late = "time ran out before its turn: raise --timeout"
+    return done + [Node(node.name, "busy", too_late) for node in queue]
 
 
 def _launch(
-    node: SlurmNode,
-    request: SlurmRequest,
-    node_request: NodeRequest,
-    variables: Mapping[str, str],
-    files: Path,
+    node: SlurmNode, command: list[str], variables: Mapping[str, str], files: Path
 ) -> _Launched:
-    command = [
-        "srun",
-        *_placement(node, request, node_request),
-        *request.extra,
-        *_on_the_node(node_request),
-    ]
     stdout, stderr = files.with_suffix(".out"), files.with_suffix(".err")
     with stdout.open("wb") as out, stderr.open("wb") as err:
         srun = subprocess.Popen(
@@ -172,14 +159,12 @@ def _overdue(launched: _Launched, node_request: NodeRequest) -> Node:
     answer = node_from_output(name, 0, text_or_empty(launched.stdout), "")
     if answer.report:  # only the clean-up is slow
         return answer
+    allowed = f"{node_request.seconds:g} s"
     if "queued and waiting" in stderr and "has been allocated" not in stderr:
-        return Node(
-            name, "busy", f"Slurm kept the check in its queue for {node_request.seconds:g} s"
-        )
-    stage = (
-        "began the check, but gave no report" if _STARTED in stderr else "did not start the check"
-    )
-    return Node(name, "hung", f"it {stage} within {node_request.seconds:g} s")
+        return Node(name, "busy", f"Slurm kept the check in its queue for {allowed}")
+    if _STARTED in stderr:
+        return Node(name, "hung", f"it began the check, but gave no report within {allowed}")
+    return Node(name, "hung", f"it did not start the check within {allowed}")
 
 
 def _cancel(running: list[_Launched]) -> None:

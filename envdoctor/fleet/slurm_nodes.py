@@ -36,11 +36,11 @@ def list_nodes(
         selection = [f"--partition={partition}"]
     rows = _ask(children, "sinfo", "--noheader", "--Node", "--format=%N|%P|%a|%T|%G|%E", *selection)
     known = parse_sinfo(rows, set(allocation))
+    place = f" in partition {partition}" if partition else ""
     if not known:
-        raise UsageError("Slurm has no nodes" + (f" in partition {partition}" if partition else ""))
+        raise UsageError(f"Slurm has no nodes{place}")
     names = _expanded(children, nodelist) if nodelist else [] if partition else allocation
     if unknown := [name for name in names if name not in known]:
-        place = f" in partition {partition}" if partition else ""
         raise UsageError(f"Slurm has no node called {listed(unknown)}{place}")
     if allocation and any(node.gpus for node in known.values()):
         shares = _allocated_gpus(children, variables["SLURM_JOB_ID"])
@@ -105,7 +105,6 @@ def _ask(children: Children, *command: str) -> str:
     result = children.run(command)
     if not result.succeeded:
         said = last_line(result.stderr) if result.status else ""
-        raise UsageError(
-            f"cannot ask Slurm for its nodes: {said or f'{command[0]} {result.ending}'}"
-        )
+        reason = said or f"{command[0]} {result.ending}"
+        raise UsageError(f"cannot ask Slurm for its nodes: {reason}")
     return result.stdout

@@ -1,39 +1,26 @@
 """Makes one summary of many nodes, in time linear in their number."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple, TypeVar
 
 from envdoctor.comparison.outliers import Group, group_reports
 from envdoctor.comparison.saved import Named
 from envdoctor.comparison.traits import CHECKS, FINDINGS
-from envdoctor.fleet.nodes import Node, State
+from envdoctor.fleet.nodes import Node
 from envdoctor.model.findings import SEVERITIES, Finding
+from envdoctor.model.report import CheckResult
 
-
-class Silence(NamedTuple):
-    state: State
-    reason: str
-    names: list[str]
-
-
-class Shared(NamedTuple):
-    finding: Finding
-    """In the words of the first node that has it."""
-    names: list[str]
-
-
-class Unanswered(NamedTuple):
-    check: str
-    reason: str
-    names: list[str]
+Thing = TypeVar("Thing")
+Shared = tuple[Thing, list[str]]
+"""Something as the first node that has it tells it, and the names of all the nodes that have it."""
 
 
 class FleetSummary(NamedTuple):
     nodes: list[Node]
-    silences: list[Silence]
-    faults: list[Shared]
+    silences: list[Shared[Node]]
+    faults: list[Shared[Finding]]
     """Rarest first."""
-    unanswered: list[Unanswered]
+    unanswered: list[Shared[CheckResult]]
     groups: list[Group]
     """Nodes with equal facts, outliers first. Their findings are in `faults`."""
 
@@ -54,35 +41,30 @@ class FleetSummary(NamedTuple):
 def summarise(nodes: Iterable[Node]) -> FleetSummary:
     ordered = sorted(nodes, key=lambda node: (len(node.name), node.name))
     reports = [Named(node.name, node.report) for node in ordered if node.report]
-    groups = group_reports(reports, leave_out=(FINDINGS, CHECKS))
-    return FleetSummary(ordered, _silences(ordered), _faults(reports), _unanswered(reports), groups)
-
-
-def _silences(nodes: list[Node]) -> list[Silence]:
-    found: dict[tuple[State, str], Silence] = {}
-    for node in nodes:
+    silences: dict[Hashable, Shared[Node]] = {}
+    faults: dict[Hashable, Shared[Finding]] = {}
+    unanswered: dict[Hashable, Shared[CheckResult]] = {}
+    for node in ordered:
         if node.report is None:
-            key = node.state, node.reason
-            found.setdefault(key, Silence(*key, [])).names.append(node.name)
-    return sorted(found.values(), key=lambda silence: len(silence.names))
-
-
-def _faults(reports: list[Named]) -> list[Shared]:
-    found: dict[tuple[str, str], Shared] = {}
-    for name, report in reports:
-        for key, finding in {(f.key, f.severity): f for f in report.faults}.items():
-            found.setdefault(key, Shared(finding, [])).names.append(name)
-    return sorted(
-        found.values(),
-        key=lambda group: (len(group.names), SEVERITIES.index(group.finding.severity)),
+            _add(node, {(node.state, node.reason): node}, silences)
+        else:
+            _add(node, {(f.key, f.severity): f for f in node.report.faults}, faults)
+            _add(node, {c.id: c for c in node.report.checks if c.status == "unknown"}, unanswered)
+    worst_first = sorted(faults.values(), key=lambda fault: SEVERITIES.index(fault[0].severity))
+    return FleetSummary(
+        ordered,
+        _rarest_first(silences.values()),
+        _rarest_first(worst_first),
+        _rarest_first(unanswered.values()),
+        group_reports(reports, leave_out=(FINDINGS, CHECKS)),
     )
 
 
-def _unanswered(reports: list[Named]) -> list[Unanswered]:
-    found: dict[str, Unanswered] = {}
-    for name, report in reports:
-        for check in report.checks:
-            if check.status == "unknown":
-                entry = found.setdefault(check.id, Unanswered(check.id, check.summary, []))
-                entry.names.append(name)
-    return sorted(found.values(), key=lambda group: len(group.names))
+def _add(node: Node, own: dict[Hashable, Thing], shared: dict[Hashable, Shared[Thing]]) -> None:
+    for key, thing in own.items():
+        _, names = shared.setdefault(key, (thing, []))
+        names.append(node.name)
+
+
+def _rarest_first(entries: Iterable[Shared[Thing]]) -> list[Shared[Thing]]:
+    return sorted(entries, key=lambda entry: len(entry[1]))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from envdoctor.base.text import count
-from envdoctor.comparison.outliers import Difference, Group
-from envdoctor.comparison.traits import CHECKS, FINDINGS
+from envdoctor.comparison.outliers import Group
+from envdoctor.comparison.traits import CHECKS, FINDINGS, Difference
 from envdoctor.model.report import SCHEMA
 from envdoctor.output.console import Console
 from envdoctor.output.names import folded

@@ -2,13 +2,13 @@
 
 import sys
 import time
-from collections.abc import Iterable
 from typing import Any
 
 from envdoctor import __version__
 from envdoctor.base.text import count, listed, printable
-from envdoctor.fleet.summary import FleetSummary, Shared, Unanswered
-from envdoctor.model.report import SCHEMA, finding_to_json
+from envdoctor.fleet.summary import FleetSummary, Shared
+from envdoctor.model.findings import Finding
+from envdoctor.model.report import SCHEMA, CheckResult, finding_to_json
 from envdoctor.output.console import Console
 from envdoctor.output.differences import groups_to_json, print_groups
 from envdoctor.output.names import folded
@@ -29,15 +29,18 @@ _LOG_EVERY = 10.0
 def print_fleet(summary: FleetSummary, console: Console, *, verbose: bool = False) -> None:
     reported, total = summary.reported, len(summary.nodes)
     console.line((f"envdoctor {__version__}", "bold"), f": {reported} of {total} nodes reported")
-    for silence in summary.silences:
-        console.line()
-        _print_heading("error", _SILENCES[silence.state], silence.names, console)
-        console.paragraph(silence.reason, "  ")
-    entries: list[Shared | Unanswered] = [*summary.faults, *summary.unanswered]
-    _print_entries((e for e in entries if 2 * len(e.names) <= reported), console, verbose)
+    for node, names in summary.silences:
+        _print_heading("error", _SILENCES[node.state], names, console)
+        console.paragraph(node.reason, "  ")
+    entries: list[Shared[Finding | CheckResult]] = [*summary.faults, *summary.unanswered]
+    for rare, names in entries:
+        if 2 * len(names) <= reported:
+            _print_entry(rare, names, console, verbose)
     if len(summary.groups) > 1:
         print_groups(summary.groups, "node", console, verbose=verbose)
-    _print_entries((e for e in entries if 2 * len(e.names) > reported), console, verbose)
+    for common, names in entries:
+        if 2 * len(names) > reported:
+            _print_entry(common, names, console, verbose)
     console.line()
     _print_verdict(summary, console)
 
@@ -62,23 +65,23 @@ def fleet_to_json(summary: FleetSummary) -> dict[str, Any]:
     }
 
 
-def _print_entries(entries: Iterable[Shared | Unanswered], console: Console, verbose: bool) -> None:
-    for entry in entries:
-        console.line()
-        if isinstance(entry, Unanswered):
-            _print_heading("unknown", entry.check, entry.names, console)
-            console.paragraph(entry.reason, "  ")
-            continue
-        finding = entry.finding
-        _print_heading(finding.severity, finding.key, entry.names, console)
-        console.paragraph(finding.message, "  ", style="bold")
-        for evidence in finding.evidence if verbose else ():
-            console.paragraph(evidence, "    ", style="dim")
-        print_fixes(finding.fixes if verbose else finding.fixes[:1], console)
+def _print_entry(
+    entry: Finding | CheckResult, names: list[str], console: Console, verbose: bool
+) -> None:
+    if isinstance(entry, CheckResult):
+        _print_heading("unknown", entry.id, names, console)
+        console.paragraph(entry.summary, "  ")
+        return
+    _print_heading(entry.severity, entry.key, names, console)
+    console.paragraph(entry.message, "  ", style="bold")
+    for evidence in entry.evidence if verbose else ():
+        console.paragraph(evidence, "    ", style="dim")
+    print_fixes(entry.fixes if verbose else entry.fixes[:1], console)
 
 
 def _print_heading(status: str, title: str, names: list[str], console: Console) -> None:
     text = f"{title} on {count(len(names), 'node')}: {folded(names)}"
+    console.line()
     console.paragraph(text, console.symbol(status), " ")
 
 
