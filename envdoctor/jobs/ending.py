@@ -18,16 +18,13 @@ _REQUESTS_TO_STOP = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGPIPE")
 
 
 class CannotStart(Exception):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
+    """The job's program did not start. `status` is the one that a shell gives."""
 
-    @classmethod
-    def because(cls, error: OSError, program: str) -> "CannotStart":
-        """Returns the refusal, with the status that a shell gives."""
-        if isinstance(error, FileNotFoundError):
-            return cls(f"{program}: command not found, or its interpreter is missing", 127)
-        return cls(f"{program}: {error.strerror}", 126)
+    def __init__(self, error: OSError, program: str) -> None:
+        missing = isinstance(error, FileNotFoundError)
+        reason = "command not found, or its interpreter is missing" if missing else error.strerror
+        super().__init__(f"{program}: {reason}")
+        self.status = 127 if missing else 126
 
 
 class Ending(NamedTuple):

@@ -6,7 +6,6 @@ import select
 import stat
 import subprocess
 import threading
-from typing import Protocol
 
 from envdoctor.base.units import MIB
 
@@ -17,9 +16,11 @@ _CHUNK = 1 << 16
 _LAST_DRAIN = MIB
 
 
-class ErrorsKept(Protocol):
-    stdout: int | None
-    stderr: int | None
+class ErrorsKept:
+    """Keeps nothing by itself, which is all that can be done if stderr is closed."""
+
+    stdout: int | None = None
+    stderr: int | None = None
     """What to give the job. None is envdoctor's own."""
 
     def start(self) -> None: ...
@@ -28,49 +29,39 @@ class ErrorsKept(Protocol):
 
     def finish(self) -> bytes:
         """Returns the end of the job's stderr. Call it once the job has ended."""
+        return b""
 
 
 def keep_errors() -> ErrorsKept:
     try:
         status = os.fstat(_STDERR)
     except OSError:
-        return _ReadBack(None)
+        return ErrorsKept()
     if stat.S_ISREG(status.st_mode):
         with contextlib.suppress(OSError):
             return _ReadBack(os.open(f"/proc/self/fd/{_STDERR}", os.O_RDONLY))
     return _Relay()
 
 
-class _ReadBack:
+class _ReadBack(ErrorsKept):
     """A log file needs no copying: the job writes to it, and its end is read afterwards."""
 
-    def __init__(self, log: int | None) -> None:
-        self.stdout: int | None = None
-        self.stderr: int | None = None
-        self._log = log
-        self._start = 0 if log is None else os.fstat(log).st_size
-
-    def start(self) -> None:
-        pass
-
-    def resize(self) -> None:
-        pass
+    def __init__(self, log: int) -> None:
+        self._log, self._start = log, os.fstat(log).st_size
 
     def finish(self) -> bytes:
-        if self._log is None:
-            return b""
         with open(self._log, "rb") as log:
             log.seek(max(self._start, os.fstat(self._log).st_size - KEPT))
             return log.read(KEPT)
 
 
-class _Relay:
+class _Relay(ErrorsKept):
     """Copies through a pipe, or through a pty so that progress bars still see a terminal."""
 
     def __init__(self) -> None:
         self._is_terminal = os.isatty(_STDERR)
         self._source, self._sink = _open_pty() if self._is_terminal else os.pipe()
-        self.stderr: int | None = self._sink
+        self.stderr = self._sink
         # After `2>&1 |`, one pipe for both keeps their lines in order.
         self.stdout = self._sink if not self._is_terminal and _streams_are_one() else None
         self._kept = bytearray()

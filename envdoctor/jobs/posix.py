@@ -97,7 +97,7 @@ def _start(
         script = locate(words[0], variables) if error.errno == errno.ENOEXEC else None
         if script and words[0] != "/bin/sh" and not _is_binary(str(script)):
             return _start(["/bin/sh", str(script), *words[1:]], variables, errors, prepare)
-        raise CannotStart.because(error, words[0]) from None
+        raise CannotStart(error, words[0]) from None
 
 
 def _is_binary(path: str) -> bool:

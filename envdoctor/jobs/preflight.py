@@ -19,9 +19,7 @@ def settings_for(launch: Launch, options: Options) -> Settings:
     settings = resolve_settings(options._replace(path=named, python=options.python or python))
     if script and installed:  # the project is still the one in the working folder
         settings = settings._replace(script=script, folder=script.resolve().parent)
-    defaults = {
-        find_program("python", variables) for variables in (launch.variables, settings.variables)
-    }
+    defaults = {find_program("python", source.variables) for source in (launch, settings)}
     if python and not options.python and defaults == {python}:
         # The default target also notices an activated environment that PATH has fallen out of.
         settings = settings._replace(python=None)
@@ -35,9 +33,8 @@ def settings_for(launch: Launch, options: Options) -> Settings:
 
 
 def _is_source(script: Path) -> bool:
-    return os.path.isdir(script) or (
-        os.path.isfile(script) and script.suffix not in (".pyc", ".pyz", ".zip", ".pex", ".exe")
-    )
+    is_packed = script.suffix in (".pyc", ".pyz", ".zip", ".pex", ".exe")
+    return os.path.isdir(script) or (os.path.isfile(script) and not is_packed)
 
 
 def _is_installed(script: Path, launch: Launch) -> bool:

@@ -14,13 +14,9 @@ import subprocess
 import time
 from collections.abc import Iterable
 
-_NAMES = "HUP INT QUIT TERM USR1 USR2 ALRM XCPU URG PWR"
+_NAMES = ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "XCPU", "URG", "PWR")
 PASSED_ON = [
-    *(
-        int(getattr(signal, f"SIG{name}"))
-        for name in _NAMES.split()
-        if hasattr(signal, f"SIG{name}")
-    ),
+    *(int(member) for member in signal.Signals if member.name.removeprefix("SIG") in _NAMES),
     *range(getattr(signal, "SIGRTMIN", 1), getattr(signal, "SIGRTMAX", 0) + 1),
 ]
 # Slurm and systemd signal a job's processes one after another.

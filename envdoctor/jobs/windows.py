@@ -27,7 +27,7 @@ def run_job(words: Sequence[str], variables: Mapping[str, str]) -> Ending:
     try:
         job = subprocess.Popen([program, *words[1:]], 0, stderr=stderr, env=variables)
     except OSError as error:
-        raise CannotStart.because(error, words[0]) from None
+        raise CannotStart(error, words[0]) from None
     kept = bytearray()
     copier = threading.Thread(target=_copy, args=(job.stderr, kept), daemon=True)
     copier.start()
