@@ -1,6 +1,5 @@
 """`envdoctor check`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -35,5 +34,5 @@ def command(
     wanted = options.chosen_format(format_name, as_json)
     settings = resolve_settings(options.given(context)._replace(format=wanted))
     report = examine_with_progress(settings, context.obj)
-    write_report(report, settings.format, sys.stdout, verbose=verbose)
+    write_report(report, settings.format, verbose=verbose)
     return int(report.failed)

@@ -1,6 +1,5 @@
 """`envdoctor diff`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -38,7 +37,7 @@ def command(
         raise UsageError(f"diff needs two reports or more, and {paths[0]} holds only one")
     groups = group_reports(reports)
     if as_json:
-        write_json(comparison_to_json(groups), sys.stdout)
+        write_json(comparison_to_json(groups))
     else:
         print_comparison(groups, Console(), verbose=verbose)
     return int(len(groups) > 1)

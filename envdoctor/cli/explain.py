@@ -43,7 +43,7 @@ def command(
     explanation = diagnose_logs(_opened(list(dict.fromkeys(logs or ["-"]))))
     explanation, found = look_here(explanation, python, timeout) if check else (explanation, [])
     if as_json:
-        write_json(explanation_to_json(explanation, found), sys.stdout)
+        write_json(explanation_to_json(explanation, found))
     else:
         print_explanation(explanation, Console(), found)
     return 0 if explanation.diagnoses else 1

@@ -20,6 +20,7 @@ from envdoctor.model.settings import Settings, is_under
 from envdoctor.output import repairs as output
 from envdoctor.output.console import Console
 from envdoctor.output.formats import write_json
+from envdoctor.output.repairs import Terminal
 from envdoctor.repair.executor import Executor
 from envdoctor.repair.failures import CannotRepair
 from envdoctor.repair.offers import FixOptions
@@ -70,15 +71,15 @@ def command(
     named = settings.only if only else ()
     if egg_info:
         settings = _metadata_only(settings, named, skipped=settings.skip if skip else ())
-    console = Console(sys.stderr if as_json else sys.stdout)
-    terminal = output.Terminal(console, yes=yes, dry_run=dry_run)
+    terminal = Terminal(Console(sys.stderr if as_json else sys.stdout), yes, dry_run)
     policy = _locate(settings)
     try:
         with Executor(policy, settings, terminal.say) as executor:
             if undoing:
-                return _undo(executor, console, dry_run, as_json)
-            fix_options = FixOptions(policy, egg_info, named)
-            return _repair(settings, fix_options, executor, terminal, console, dry_run, as_json)
+                return _undo(executor, terminal.console, dry_run, as_json)
+            return _repair(
+                settings, FixOptions(policy, egg_info, named), executor, terminal, as_json
+            )
     except CannotRepair as trouble:
         Console(sys.stderr).line(f"envdoctor: {redact(str(trouble))}")
         return 1
@@ -88,22 +89,21 @@ def _repair(
     settings: Settings,
     fix_options: FixOptions,
     executor: Executor,
-    terminal: output.Terminal,
-    console: Console,
-    dry_run: bool,
+    terminal: Terminal,
     as_json: bool,
 ) -> int:
     session = Session(lambda: examine_with_progress(settings), fix_options, executor, terminal)
-    outcome = session.preview() if dry_run else session.repair()
+    outcome = session.preview() if terminal.dry_run else session.repair()
     metadata = outcome.report.checks[0] if fix_options.lossless_only else None
     if metadata and metadata.status in ("unknown", "skipped") and not outcome.applied:
         raise CannotRepair(f"the metadata was not examined: {metadata.summary}")
     journal = executor.run.folder if executor.run and executor.changed else None
-    output.print_outcome(outcome, fix_options, console, dry_run=dry_run)
+    output.print_outcome(outcome, fix_options, terminal)
     if journal:
-        output.print_undo_hint(journal, find_own_command(settings)("fix", "--undo"), console)
+        command = find_own_command(settings)("fix", "--undo")
+        output.print_undo_hint(journal, command, terminal.console)
     if as_json:
-        write_json(output.outcome_to_json(outcome, fix_options, journal), sys.stdout)
+        write_json(output.outcome_to_json(outcome, fix_options, journal))
     return int(bool(outcome.undone or outcome.unconfirmed))
 
 
@@ -111,7 +111,7 @@ def _undo(executor: Executor, console: Console, dry_run: bool, as_json: bool) ->
     undoing = undo(executor, dry_run=dry_run)
     output.print_undoing(undoing, console, dry_run=dry_run)
     if as_json:
-        write_json(output.undoing_to_json(undoing), sys.stdout)
+        write_json(output.undoing_to_json(undoing))
     return int(undoing is not None and not undoing.is_complete)
 
 

@@ -1,7 +1,6 @@
 """`envdoctor fleet`."""
 
 import os
-import sys
 from typing import Annotated
 
 import typer
@@ -90,14 +89,13 @@ def command(
             from envdoctor.fleet.slurm import SlurmRequest, check_on_slurm
 
             request = SlurmRequest(partition, nodelist, gpus, srun_arg or ())
-            nodes = check_on_slurm(
-                request, node_request, users_variables(os.environ), progress.update
-            )
+            variables = users_variables(os.environ)
+            nodes = check_on_slurm(request, node_request, variables, progress.update)
     summary = summarise(nodes)
     if all(node.state == "refused" for node in nodes):
         raise UsageError(f"every node refused: {nodes[0].reason}")
     if as_json:
-        write_json(fleet_to_json(summary), sys.stdout)
+        write_json(fleet_to_json(summary))
     else:
         print_fleet(summary, Console(), verbose=verbose)
     if folder:

@@ -1,7 +1,5 @@
 """`envdoctor healthcheck`."""
 
-import sys
-
 import typer
 
 from envdoctor.base.text import count, listed, printable
@@ -38,7 +36,7 @@ def command(
     early = min(_TIME_TO_ANSWER, settings.timeout / 10)
     report = examine_with_progress(settings, context.obj - early)
     if as_json:
-        write_report(report, "json", sys.stdout)
+        write_report(report, "json")
     else:
         print(printable(_line(report))[:LONGEST_HEALTH_LINE])
     return int(report.failed)

@@ -1,6 +1,5 @@
 """`envdoctor list`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -29,7 +28,7 @@ def command(
     console = Console()
     if as_json:
         entries = [{"id": check.id, "description": check.description} for check in checks]
-        write_json({"schema": SCHEMA, "checks": entries}, sys.stdout)
+        write_json({"schema": SCHEMA, "checks": entries})
     elif wanted is None:
         width = max(len(check.id) for check in checks) + 2
         for check in checks:

@@ -79,11 +79,8 @@ def _torch_offers(
         versions = {"torch": row["torch"]}
         for name in installed:
             versions[name] = row.get(name) or dotted((*companion_release(name, release), 0)[:3])
-        if (
-            _is_release(build.version)
-            and release[:2] == build.release[:2]
-            and release != build.release
-        ):
+        is_another_patch = release[:2] == build.release[:2] and release != build.release
+        if is_another_patch and _is_release(build.version):
             # Its own patch release, with the companions that came with it.
             versions = {"torch": dotted(build.release), **installed}
         elif not _covers(row["python"], machine.python):

@@ -98,10 +98,7 @@ class Installer(NamedTuple):
         """A damaged pip cannot reinstall itself, and ensurepip believes its record."""
         paths = [path for path in (pip.location / "pip", pip.record) if os.path.lexists(path)]
         command = shell.chain(shell.remove(*paths), shell.command(*self._ensurepip))
-        steps: tuple[Step, ...] = (
-            *(MoveAside(path) for path in paths),
-            RunInstaller(self._ensurepip),
-        )
+        steps: tuple[Step, ...] = (*map(MoveAside, paths), RunInstaller(self._ensurepip))
         return self._with_ensurepip(Fix(f"{description}, from Python's own copy", command, steps))
 
     def _pip(self, action: str, *arguments: str) -> _Command:

@@ -41,11 +41,7 @@ class Resolver:
 
         What the packages in `changing` require does not count, since they are about to go.
         """
-        staying = [
-            requirement
-            for requirement in self._on.get(spec.name, ())
-            if not (requirement.package and requirement.package.name in changing)
-        ]
+        staying = [r for r in self._on.get(spec.name, ()) if not _is_from(r, changing)]
         binding = [requirement for requirement in staying if requirement.binding]
         optional = [] if spec.specifier else staying
         kept, shown = [spec.specifier], [spec.specifier]
@@ -107,13 +103,8 @@ class Resolver:
         caps = []
         for name in sorted(below.difference(changing)):
             binding = [requirement for requirement in self._on.get(name, ()) if requirement.binding]
-            capping = [
-                requirement.spec.specifier
-                for requirement in binding
-                if requirement.met
-                and _is_cap(requirement.spec.specifier)
-                and not (requirement.package and requirement.package.name in changing)
-            ]
+            met = (r.spec.specifier for r in binding if r.met and not _is_from(r, changing))
+            capping = list(filter(_is_cap, met))
             if capping and name in self._inventory.packages and not framework_of(name):
                 if all(requirement.met for requirement in binding):
                     caps.append(Spec(name, joined_specifier(capping)))
@@ -167,6 +158,10 @@ def joined_specifier(specifiers: list[str]) -> str:
     implied = {a for a in floors for b in floors if can_be_met(a, f"<{b[2:]}")}
     implied |= set([floor for floor in floors if floor not in implied][1:])  # >=2 and >=2.0
     return ",".join(clause for clause in clauses if clause not in implied)
+
+
+def _is_from(requirement: Requirement, packages: Collection[str]) -> bool:
+    return bool(requirement.package and requirement.package.name in packages)
 
 
 def _is_cap(specifier: str) -> bool:

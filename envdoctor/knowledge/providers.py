@@ -1,9 +1,8 @@
 """Which project on PyPI provides a well-known module. A guess could install a stranger's."""
 
 import functools
-from pathlib import Path
 
-from envdoctor.base.files import load_table
+from envdoctor import knowledge
 from envdoctor.base.text import canonical_name
 
 
@@ -21,6 +20,6 @@ def modules_of(project: str) -> list[str]:
 
 @functools.cache
 def _table() -> dict[str, list[str]]:
-    table = load_table(Path(__file__).with_name("providers.toml"))
+    table = knowledge.table("providers")
     same = {module: [module.replace("_", "-")] for module in table["same_name"].split()}
     return same | {module: names.split() for module, names in table["other_name"].items()}

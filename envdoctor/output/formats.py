@@ -1,32 +1,30 @@
 """Writes a report in the format asked for."""
 
 import re
-from typing import TextIO
+import sys
 
 from envdoctor.model.report import Report
 
 
-def write_report(
-    report: Report, format_name: str, stream: TextIO, *, verbose: bool = False
-) -> None:
+def write_report(report: Report, format_name: str, *, verbose: bool = False) -> None:
     if format_name == "json":
-        write_json(report.to_json(), stream)
+        write_json(report.to_json())
     elif format_name == "markdown":
         from envdoctor.output.markdown import report_to_markdown
 
-        stream.write(report_to_markdown(report))
+        sys.stdout.write(report_to_markdown(report))
     elif format_name == "junit":
         from envdoctor.output.junit import report_to_junit
 
-        stream.write(report_to_junit(report))
+        sys.stdout.write(report_to_junit(report))
     else:
         from envdoctor.output.console import Console
         from envdoctor.output.text import print_report
 
-        print_report(report, Console(stream), verbose=verbose)
+        print_report(report, Console(), verbose=verbose)
 
 
-def write_json(document: object, stream: TextIO) -> None:
+def write_json(document: object) -> None:
     """Writes JSON in ASCII, which every encoding of the stream leaves valid."""
     import json
 
@@ -36,4 +34,4 @@ def write_json(document: object, stream: TextIO) -> None:
         # They are spelled out, as in the text report.
         escapes = r"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)"
         text = re.sub(escapes, lambda found: "\\" + found[1] if found[1] else found[0], text)
-    stream.write(text + "\n")
+    sys.stdout.write(text + "\n")

@@ -5,7 +5,7 @@ import difflib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from envdoctor.base import shell
 from envdoctor.base.secrets import redact
@@ -23,20 +23,19 @@ from envdoctor.repair.undo import Reversal, Undoing
 _LONGEST_LINE = 2000
 
 
-class Terminal:
+class Terminal(NamedTuple):
     """The dialogue of a session."""
 
-    def __init__(self, console: Console, *, yes: bool, dry_run: bool) -> None:
-        self._console = console
-        self._yes = yes
-        self._dry_run = dry_run
+    console: Console
+    yes: bool
+    dry_run: bool
 
     def say(self, text: str) -> None:
-        self._console.line((redact(text), "dim"))
-        self._console.stream.flush()
+        self.console.line((redact(text), "dim"))
+        self.console.stream.flush()
 
     def show(self, offer: OfferedRepair) -> None:
-        console, in_full = self._console, offer.asks or self._dry_run
+        console, in_full = self.console, offer.asks or self.dry_run
         print_finding(offer.finding._replace(fixes=(offer.fix._replace(command=None),)), console)
         for step in () if offer.objection else offer.fix.steps:
             if not isinstance(step, Remind):
@@ -49,20 +48,20 @@ class Terminal:
         console.stream.flush()
 
     def agrees(self, offer: OfferedRepair) -> bool:
-        if self._yes or not (sys.stdin and sys.stdin.isatty()):
-            return self._yes
-        asked_on = self._console.stream if self._console.stream.isatty() else sys.stderr
-        about = "" if asked_on is self._console.stream else f" ({offer.finding.key!a})"
+        if self.yes or not (sys.stdin and sys.stdin.isatty()):
+            return self.yes
+        asked_on = self.console.stream if self.console.stream.isatty() else sys.stderr
+        about = "" if asked_on is self.console.stream else f" ({offer.finding.key!a})"
         print(f"Apply it{about}? [y/N] ", end="", file=asked_on, flush=True)
         with contextlib.suppress(OSError, UnicodeError):
             return sys.stdin.readline().strip().lower() in ("y", "yes")
         return False
 
     def failed(self, trouble: CannotRepair) -> None:
-        self._console.paragraph(redact(str(trouble)), ("Not done: ", "red"))
+        self.console.paragraph(redact(str(trouble)), ("Not done: ", "red"))
         if isinstance(trouble, InstallerFailed):
-            print_fixes(trouble.fixes, self._console)
-        self._console.line()
+            print_fixes(trouble.fixes, self.console)
+        self.console.line()
 
 
 def describe(step: Step) -> str:
@@ -77,9 +76,8 @@ def describe(step: Step) -> str:
     return step.description
 
 
-def print_outcome(
-    outcome: Outcome, fix_options: FixOptions, console: Console, *, dry_run: bool
-) -> None:
+def print_outcome(outcome: Outcome, fix_options: FixOptions, terminal: Terminal) -> None:
+    console = terminal.console
     for finding in outcome.cured:
         console.line(console.symbol("ok"), " cured  ", finding.key)
     for finding in outcome.unconfirmed:
@@ -100,11 +98,13 @@ def print_outcome(
         if fix_options.holds_back(finding) and not fix_options.lossless_only:
             hint = f"This replaces a framework, so fix offers it only with --only {finding.check}"
             console.paragraph(hint, "  ", style="dim")
-    for reminder in _reminders(outcome):
+    steps = (step for offer in outcome.applied for step in offer.fix.steps)
+    for reminder in (step for step in steps if isinstance(step, Remind)):
         console.paragraph(redact(reminder.description), ("Next: ", "yellow"))
         if reminder.command:
             console.command(redact(reminder.command), indent=6)
-    console.paragraph(_verdict(outcome, dry_run), style="red" if outcome.undone else "green")
+    verdict = _verdict(outcome, terminal.dry_run)
+    console.paragraph(verdict, style="red" if outcome.undone else "green")
 
 
 def print_undo_hint(folder: Path, command: str, console: Console) -> None:
@@ -174,11 +174,6 @@ def _describe_reversal(reversal: Reversal, dry_run: bool) -> str:
     if change.action == "write" and change.old is None:
         return f"{'would remove' if dry_run else 'removed'} {reversal.path}"
     return f"{'would restore' if dry_run else 'restored'} {reversal.path}"
-
-
-def _reminders(outcome: Outcome) -> list[Remind]:
-    steps = (step for offer in outcome.applied for step in offer.fix.steps)
-    return [step for step in steps if isinstance(step, Remind)]
 
 
 def _verdict(outcome: Outcome, dry_run: bool) -> str:

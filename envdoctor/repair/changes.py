@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from envdoctor.base.files import Unreadable, read_bytes
@@ -46,13 +45,17 @@ def make(step: FileStep, run: JournalRun, finding: str) -> None:
         change = run.plan("rename", finding, path=path, destination=real_place(step.destination))
     else:
         change = run.plan("move-aside", finding, path=path)
-    with _settled_on_failure(run, change):
+    try:
         if isinstance(step, WriteFile):
             _write(step, path, run, change)
         elif isinstance(step, Rename):
             disk.rename(path, run.place(change.destination))
         else:
             _move_aside(path, run, change)
+    except (OSError, CannotRepair):
+        with contextlib.suppress(OSError, CannotRepair):  # or else the next run does it
+            settle(run, change)
+        raise
     run.mark(change, "done")
 
 
@@ -172,16 +175,6 @@ def _is_undone(run: JournalRun, change: Change) -> bool:
     if os.path.lexists(path) and not os.path.lexists(moved):
         return True
     return change.action == "move-aside" and disk.is_copy(path, backup)
-
-
-@contextlib.contextmanager
-def _settled_on_failure(run: JournalRun, change: Change) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, CannotRepair):
-        with contextlib.suppress(OSError, CannotRepair):  # or else the next run does it
-            settle(run, change)
-        raise
 
 
 def _unredirected(run: JournalRun, stored: str) -> Path:

@@ -125,15 +125,10 @@ class Session:
         left = {finding.key for finding in report.faults}
         silent = {check.id for check in report.checks if check.status in _NO_VERDICT}
         gone = [finding for key, finding in self._seen.items() if key not in left]
-        undone = {
-            offer.finding.key: self._reasons.get(
-                offer.identity, "its repairs do not come to an end"
-            )
-            for offer in self._fix_options.offers(report)
-        }
+        endless = "its repairs do not come to an end"
+        offers = self._fix_options.offers(report)
+        undone = {offer.finding.key: self._reasons.get(offer.identity, endless) for offer in offers}
         cured = [finding for finding in gone if finding.check not in silent]
         repaired = {offer.finding.key for offer in self._applied}
-        unconfirmed = [
-            finding for finding in gone if finding.check in silent and finding.key in repaired
-        ]
+        unconfirmed = [fault for fault in gone if fault.check in silent and fault.key in repaired]
         return Outcome(report, cured, self._applied, undone, unconfirmed)
