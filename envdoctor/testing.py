@@ -1,13 +1,16 @@
 """Calls one check or probe with made-up facts. See docs/api.md.
 
-Each `make_` function takes any field of its fact as a keyword.
+A `make_` function for a NamedTuple takes any of its fields as a keyword.
 """
 
-from collections.abc import Callable, Iterable
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from envdoctor.base.errors import CannotTell, NotApplicable
+from envdoctor.base.process import Children
 from envdoctor.base.text import canonical_name, version_numbers
 from envdoctor.engine.assembly import assemble
 from envdoctor.engine.guards import RuleBroken as RuleBroken
@@ -76,6 +79,11 @@ def _arguments(function: Callable[..., object], facts: tuple[object, ...]) -> di
 def make_settings(folder: Path = _PROJECT, **fields: Any) -> Settings:
     """Returns the settings of a plain `envdoctor check` in this folder, with no variables."""
     return Settings(folder, folder, folder, variables={}, timeout=30.0)._replace(**fields)
+
+
+def make_children(variables: Mapping[str, str] | None = None, timeout: float = 30.0) -> Children:
+    """Returns one that starts real processes, by default with this process's variables."""
+    return Children(time.monotonic() + timeout, os.environ if variables is None else variables)
 
 
 def make_distribution(

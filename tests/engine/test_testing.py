@@ -2,6 +2,7 @@ import contextlib
 import os
 import socket
 import subprocess
+import sys
 from os import access
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import pytest
 import envdoctor
 from envdoctor import (
     CannotTell,
+    Children,
     Fix,
     Install,
     Interpreter,
@@ -25,6 +27,7 @@ from envdoctor import (
 )
 from envdoctor.testing import (
     RuleBroken,
+    make_children,
     make_distribution,
     make_interpreter,
     make_packages,
@@ -109,6 +112,16 @@ def test_imports_and_tables_are_allowed(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert run_check(doing(lambda: load_table(tmp_path / "table.toml"))).status == "ok"
     assert run_check(doing(lambda: __import__("imported_late"))).status == "ok"
+
+
+def test_a_probe_can_start_a_child(monkeypatch):
+    def ask(children: Children) -> str:
+        return children.run([sys.executable, "-c", "import os; print(os.environ['WHO'])"]).stdout
+
+    monkeypatch.setenv("WHO", "the test")
+    assert run_probe(ask, make_children()) == "the test\n"
+    assert run_probe(ask, make_children({**os.environ, "WHO": "given"})) == "given\n"
+    assert run_probe(ask, make_children(timeout=0)) == ""
 
 
 class Holder:
