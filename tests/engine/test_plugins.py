@@ -215,6 +215,7 @@ def test_strict_runs_guard_only_the_built_in_checks_and_probes(shell, plug_in):
         "@check('extra.ours')\ndef ours(): os.stat('.')\n"
         "offer.__module__ = ours.function.__module__ = 'envdoctor_checks.extra'\n"
     )
+    del shell.env["ENVDOCTOR_STRICT_CHECKS"]
     assert set(shell.check(only="extra").status.values()) == {"ok"}
     shell.env["ENVDOCTOR_STRICT_CHECKS"] = "1"
     report = shell.check(only="extra")
