@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.released import interface
+from tests.released.finding_keys import WITNESSED, lost_keys
 from tests.support.plugins import own_envdoctor
 from tests.support.tools import PROJECT
 from tests.support.wheels import install_wheel
@@ -48,6 +51,19 @@ def test_every_flag_and_check_id_is_kept():
     for command, released in RELEASED["flags"].items():
         assert set(released) <= set(current[command]), command
     assert set(RELEASED["checks"]) <= set(interface.check_ids())
+
+
+def test_every_witness_of_a_finding_key_is_one_test():
+    collecting = [sys.executable, "-m", "pytest", "--collect-only", "-q", "tests"]
+    listing = subprocess.run(collecting, cwd=PROJECT, capture_output=True, text=True, check=True)
+    names = [line.partition("::")[2] for line in listing.stdout.splitlines()]
+    assert [witness for witness in WITNESSED if names.count(witness) != 1] == []
+
+
+def test_a_witness_notices_a_changed_key():
+    for witness, keys in WITNESSED.items():
+        assert lost_keys(witness, [key.replace("*", "/a/folder") for key in keys]) == []
+        assert lost_keys(witness, [key.replace(":", ":new-") for key in keys]) == keys
 
 
 PLUG_IN = """

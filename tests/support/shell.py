@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 from pathlib import Path
+from typing import ClassVar
 
 from tests.support import venvs
 from tests.support.tools import BIN, OWN_VERSION
@@ -37,11 +38,15 @@ class Finding:
 
 
 class Report:
+    keys_seen: ClassVar = set()
+    """Those of every report in the current test, for tests/released/finding_keys.py."""
+
     def __init__(self, outcome, only=None):
         assert outcome.status in (0, 1) and "Traceback" not in outcome.stderr, outcome
         self.exit = outcome.status
         self.json = json.loads(outcome.stdout)
         self.findings = [Finding(fields) for fields in self.json["findings"]]
+        self.keys_seen.update(finding.key for finding in self.findings)
         self.faults = [finding for finding in self.findings if finding.severity != "note"]
         self.notes = [finding for finding in self.findings if finding.severity == "note"]
         self.status = {check["id"]: check["status"] for check in self.json["checks"]}
