@@ -1,11 +1,11 @@
 """Reads control groups, v1 and v2. A group is also bound by each of its ancestors' limits."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envdoctor.base.files import text_or_empty
-from envdoctor.facts.host.mounts import Mount, read_mounts
+from envdoctor.base.files import Unreadable, read_bytes, text_or_empty
 from envdoctor.model.declarations import probe
 
 _UNLIMITED = 1 << 60  # v1 writes "no limit" as a number near 2**63
@@ -40,9 +40,8 @@ def find_cgroup() -> Cgroup:
 
 def read_cgroup(proc: str = "/proc/self") -> Cgroup:
     groups = _Groups(proc)
-    memory = min(
-        _memory_limits(groups.folders("memory")), key=lambda x: (x.most, -x.used), default=None
-    )
+    limits = _memory_limits(groups.folders("memory"))
+    memory = min(limits, key=lambda limit: (limit.most, -limit.used), default=None)
     processes = min(_process_limits(groups.folders("pids")), key=lambda x: x.left, default=None)
     cpus, cpus_file = min(_cpu_quotas(groups.folders("cpu")), default=(None, ""))
     return Cgroup(memory, processes, cpus, cpus_file)
@@ -57,9 +56,37 @@ def oom_kills(proc: str = "/proc/self") -> int | None:
     return None
 
 
+class _Mount(NamedTuple):
+    point: str
+    root: str = "/"
+    """The group that is mounted there."""
+    kind: str = ""
+    options: tuple[str, ...] = ()
+
+
+def _cgroup_mounts(table: str) -> Iterator[_Mount]:
+    """Yields them oldest first. The format is in proc_pid_mountinfo(5)."""
+    try:
+        lines = os.fsdecode(read_bytes(table)).split("\n")
+    except Unreadable:
+        return
+    for line in lines:
+        own, _, shared = line.partition(" - ")
+        first, last = own.split(" "), shared.split(" ")
+        if len(first) > 4 and len(last) > 2 and last[0].startswith("cgroup"):
+            root, point = map(_unescaped, first[3:5])
+            yield _Mount(point, root, last[0], tuple(last[2].split(",")))
+
+
+def _unescaped(field: str) -> str:
+    if "\\" not in field:
+        return field
+    return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), field)
+
+
 class _Groups:
     def __init__(self, proc: str) -> None:
-        self._mounts = [m for m in read_mounts(f"{proc}/mountinfo") if m.kind.startswith("cgroup")]
+        self._mounts = list(_cgroup_mounts(f"{proc}/mountinfo"))
         rows = (line.split(":", 2) for line in text_or_empty(f"{proc}/cgroup").splitlines())
         self._paths = {name: row[2] for row in rows if len(row) == 3 for name in row[1].split(",")}
 
@@ -73,11 +100,11 @@ class _Groups:
         seen = [folder for mount in reversed(mounts) for folder in _chain(mount, path)]
         # A sandbox may show the files at the usual place on another kind of file system.
         usual = ("/sys/fs/cgroup", f"/sys/fs/cgroup/{controller}") if self._paths else ()
-        seen += [folder for at in usual for folder in _chain(Mount(at, "/", "", ()), path)]
+        seen += [folder for at in usual for folder in _chain(_Mount(at), path)]
         return [folder for folder in dict.fromkeys(seen) if os.path.isdir(folder)]
 
 
-def _chain(mount: Mount, path: str) -> list[str]:
+def _chain(mount: _Mount, path: str) -> list[str]:
     # A container's mount starts at its own group, which `path` may still spell in full.
     root = mount.root.rstrip("/") + "/"
     inside = f"{path}/".removeprefix(root) if f"{path}/".startswith(root) else ""
@@ -117,9 +144,8 @@ def _cpu_quotas(folders: list[str]) -> Iterator[tuple[float, str]]:
         words = text_or_empty(file).split()
         if not words:
             file = f"{folder}/cpu.cfs_quota_us"
-            words = (
-                text_or_empty(file) + " " + text_or_empty(f"{folder}/cpu.cfs_period_us")
-            ).split()
+            period = text_or_empty(f"{folder}/cpu.cfs_period_us")
+            words = f"{text_or_empty(file)} {period}".split()
         if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
             yield int(words[0]) / int(words[1]), file
 

@@ -21,16 +21,14 @@ _FAMILIES = {
     "alpine": "apk",
     "arch": "pacman",
 }
-_INSTALL: dict[str, list[tuple[str, ...]]] = {
-    # Container images ship without package lists.
-    "apt-get": [("update",), ("install", "-y")],
-    "dnf": [("install", "-y")],
-    "microdnf": [("install", "-y")],
-    "yum": [("install", "-y")],
-    "zypper": [("--non-interactive", "install")],
-    "apk": [("add",)],
-    "pacman": [("-S", "--needed", "--noconfirm")],
-    "brew": [("install",)],
+# By package manager: its words for installing, and for installing again.
+_INSTALL = {
+    "apt-get": ("install -y", "install -y --reinstall"),
+    **dict.fromkeys(("dnf", "microdnf", "yum"), ("install -y", "reinstall -y")),
+    "zypper": ("--non-interactive install", "--non-interactive install --force"),
+    "apk": ("add", "fix"),
+    "pacman": ("-S --needed --noconfirm", "-S --noconfirm"),
+    "brew": ("install", "reinstall"),
 }
 
 
@@ -62,12 +60,11 @@ class System(NamedTuple):
         manager, packages = self.package_manager, names.get(self.family or "", "").split()
         if not manager or not packages:
             return None
-        *before, last = _INSTALL[manager]
-        last = _reinstalling(manager, last) if reinstall else last
+        first_time, again = _INSTALL[manager]
         run = shell.command if manager == "brew" else self.as_root
-        return shell.chain(
-            *(run(manager, *words) for words in before), run(manager, *last, *packages)
-        )
+        command = run(manager, *(again if reinstall else first_time).split(), *packages)
+        # Container images ship without package lists.
+        return shell.chain(run(manager, "update"), command) if manager == "apt-get" else command
 
 
 @probe
@@ -82,6 +79,7 @@ def identify_system(settings: Settings) -> System:
         present = (m for m in ("dnf", "microdnf", "yum") if find_program(m, settings.variables))
         manager = next(present, "dnf")
     marks = any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv", "/.singularity.d")))
+    announced = any(name in settings.variables for name in ("container", "KUBERNETES_SERVICE_HOST"))
     return System(
         kind=kind,
         name=release.get("PRETTY_NAME") or f"{platform.system()} {platform.release()}",
@@ -91,8 +89,7 @@ def identify_system(settings: Settings) -> System:
         family=family,
         package_manager=manager,
         is_root=sys.platform != "win32" and os.geteuid() == 0,
-        in_container=marks
-        or bool({"container", "KUBERNETES_SERVICE_HOST"} & {*settings.variables}),
+        in_container=marks or announced,
     )
 
 
@@ -100,16 +97,6 @@ def has_capability(bit: int) -> bool:
     """Whether this process has it. Root in a container lacks most of root's powers."""
     mask = text_or_empty("/proc/self/status").partition("CapEff:")[2].split()[:1]
     return bool(mask and int(mask[0], 16) >> bit & 1)
-
-
-def _reinstalling(manager: str, install: tuple[str, ...]) -> tuple[str, ...]:
-    special = {
-        "apt-get": (*install, "--reinstall"),
-        "zypper": (*install, "--force"),
-        "apk": ("fix",),
-        "pacman": ("-S", "--noconfirm"),
-    }
-    return special.get(manager, ("reinstall", *install[1:]))
 
 
 def _os_release() -> dict[str, str]:
