@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor import (
@@ -13,6 +14,7 @@ from envdoctor import (
     System,
     child_script,
     error,
+    load_table,
     probe,
     warning,
 )
@@ -30,7 +32,6 @@ from envdoctor_checks.gpu._findings import LIBCUDA, ONE_IS_DOWN, subject_of, unu
 from envdoctor_checks.gpu.driver.nvml_errors import not_answering
 
 _NO_DEVICE, _BAD_DEVICE, _NOT_READY, _MISMATCH, _NO_COMPAT = 100, 101, 802, 803, 804
-_NO_MEMORY, _NOT_LICENSED, _OF_MPS = 2, 102, range(805, 811)
 
 
 class _EarlyStart(NamedTuple):
@@ -49,7 +50,8 @@ class CudaStart(NamedTuple):
 @probe
 def start_beside_nvml(settings: Settings, children: Children) -> _EarlyStart:
     """Returns cuInit's result, or None with no sign of a GPU. Like NVML, it can take seconds."""
-    likely = has_device_files() or (os.name == "nt" and _has_windows_driver(settings))
+    nvcuda = Path(settings.variables.get("WINDIR", "C:/Windows"), "System32", "nvcuda.dll")
+    likely = has_device_files() or (os.name == "nt" and os.path.exists(nvcuda))
     return _EarlyStart(_start(settings, children) if likely else None)
 
 
@@ -72,11 +74,6 @@ def _start(settings: Settings, children: Children) -> ChildResult | None:
     return children.run_own_python(child_script("start_cuda"), timeout=patience)
 
 
-def _has_windows_driver(settings: Settings) -> bool:
-    windows = settings.variables.get("WINDIR", "C:/Windows")
-    return os.path.exists(os.path.join(windows, "System32", "nvcuda.dll"))
-
-
 def cuda_faults(
     driver: Driver,
     visible: VisibleGpus,
@@ -96,9 +93,8 @@ def cuda_faults(
         finding = _failed_start(driver, start, hardware, system)
     # A note explains nothing, and under `run --wait` that is all gpu.health makes of a lost GPU.
     waits = settings.waits_for_gpus and settings.selects("gpu.health")
-    lost = any(
-        gpu.failure and gpu.failure.kind == "failing" and not gpu.denied for gpu in driver.gpus
-    )
+    failures = (gpu.failure for gpu in driver.gpus if gpu.failure)
+    lost = any(failure.kind == "failing" and not failure.denied for failure in failures)
     if finding and not (waits and lost and ONE_IS_DOWN in finding.symptom_of):
         harmless = visible.hidden_on_purpose and not settings.gpus
         yield finding._replace(severity="warning") if harmless else finding
@@ -166,8 +162,9 @@ def _cause_and_fixes(
 ) -> tuple[str, list[Fix]]:
     if start.code in (_MISMATCH, _NO_COMPAT):
         return _wrong_libcuda(driver, start, hardware, system)
-    if named := _outside_the_driver(start.code):
-        return named
+    for row in load_table(Path(__file__).with_name("cuinit_errors.toml"))["error"]:
+        if start.code in row["codes"]:
+            return row["cause"], list(map(Fix, row["advice"]))
     if hardware.wsl:  # WSL2 has no NVIDIA kernel module to reload
         return "jobs will not get a GPU", [
             Fix("Restart WSL: run `wsl --shutdown` in Windows"),
@@ -188,21 +185,6 @@ def _cause_and_fixes(
         on_the_host(system, "Create /dev/nvidia-uvm", ("nvidia-modprobe", "-u", "-c", "0")),
         reboot(system),
     ]
-
-
-def _outside_the_driver(code: int | None) -> tuple[str, list[Fix]] | None:
-    if code == _NO_MEMORY:
-        more = Fix("Lift any limit on address space (`ulimit -v`), or give the job more memory")
-        return "it cannot get the memory that it reserves", [more]
-    if code == _NOT_LICENSED:
-        licence = Fix("Have its licence checked: `nvidia-smi -q` shows the status")
-        return "this virtual GPU has no licence", [licence]
-    if code in _OF_MPS:
-        return "the MPS server, which shares the GPU, does not admit the job", [
-            Fix("Check that CUDA_MPS_PIPE_DIRECTORY names the folder of the MPS daemon"),
-            Fix("Have the daemon restarted (`nvidia-cuda-mps-control`); its log says what failed"),
-        ]
-    return None
 
 
 def _wrong_libcuda(

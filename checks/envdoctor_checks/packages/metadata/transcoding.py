@@ -5,7 +5,16 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from envdoctor import Distribution, FileList, Rename, Step, WriteFile, listed, parse_rows
+from envdoctor import (
+    Distribution,
+    FileList,
+    Rename,
+    Step,
+    WriteFile,
+    listed,
+    load_table,
+    parse_rows,
+)
 from envdoctor_checks.packages.metadata.digests import has_digest, record_digest, recorded_digest
 from envdoctor_checks.packages.metadata.faults import MetadataContext, MetadataFault, Repair
 from envdoctor_checks.packages.metadata.legacy_text import (
@@ -17,19 +26,6 @@ from envdoctor_checks.packages.metadata.legacy_text import (
 )
 
 _LISTS = ("RECORD", "installed-files.txt", "SOURCES.txt")
-_CONSEQUENCES = {
-    "RECORD": "pip cannot upgrade or remove it",
-    "installed-files.txt": "pip cannot upgrade or remove it",
-    "METADATA": "pip and importlib.metadata fail when they read it",
-    "PKG-INFO": "pip and importlib.metadata fail when they read it",
-    "entry_points.txt": "looking up any entry point in this environment fails",
-}
-_CONSEQUENCES_OF_A_MARK = {
-    "RECORD": "pip will leave the first of its files behind",
-    "installed-files.txt": "pip will leave the first of its files behind",
-    "METADATA": "pip and importlib.metadata do not see its name or version",
-    "PKG-INFO": "pip and importlib.metadata do not see its name or version",
-}
 _UNHARMED_BY_A_MARK = ("SOURCES.txt", "dependency_links.txt", "WHEEL")
 
 
@@ -44,9 +40,8 @@ def read_foreign_files(
     sibling = None
     for path in sorted(contents, key=lambda path: path != file_list.file):
         content = contents[path]
-        if _is_utf8_cut_short(content) or (
-            is_plain_text(content) and not _may_be_misread(path, content)
-        ):
+        is_sound = is_plain_text(content) and not _may_be_misread(path, content)
+        if is_sound or _is_utf8_cut_short(content):
             continue
         hints = EncodingHints(context.locale, sibling)
         if path.name in (*_LISTS, "top_level.txt"):
@@ -74,8 +69,9 @@ def encoding_fault(
     }
     if not decodings:
         return None
-    worst = min(decodings, key=lambda path: path.name not in _CONSEQUENCES)
-    table = _CONSEQUENCES_OF_A_MARK if decodings[worst].codec == "utf-8-sig" else _CONSEQUENCES
+    tables = load_table(Path(__file__).with_name("consequences.toml"))
+    worst = min(decodings, key=lambda path: path.name not in tables["other_encoding"])
+    table = tables["byte_order_mark" if decodings[worst].codec == "utf-8-sig" else "other_encoding"]
     kind = "PKG-INFO" if worst == distribution.record else worst.name
     consequence = table.get(kind, f"programs that read {kind} fail or misread it")
     names = listed([path.name for path in decodings])
