@@ -51,10 +51,8 @@ def find_libdevice(settings: Settings, site: Site) -> Libdevice:
         return Libdevice()
     given = (value.strip("'\"") for value in re.findall(FLAG_PATTERN, flags))
     files = [Path(FILE), *(Path(root, INSIDE) for root in (*given, "cuda_sdk_lib", TOOLKIT, "."))]
-    roots = [
-        *map(Path, glob.glob(f"{TOOLKIT}-*")),
-        *(path / WHEEL_FOLDER for path in site.listings),
-    ]
+    wheels = (path / WHEEL_FOLDER for path in site.listings)
+    roots = [*map(Path, glob.glob(f"{TOOLKIT}-*")), *wheels]
     return Libdevice(
         may_be_missed=not any(os.path.isfile(settings.working_folder / file) for file in files),
         roots=frozenset(root for root in roots if os.path.isfile(root / INSIDE)),

@@ -81,10 +81,8 @@ class NeededLibrary(NamedTuple):
 
     def refusal(self, build: Build) -> Refusal | None:
         version = self.copies[0].version
-        for refusal in build.refusals:
-            if refusal.stem == self.stem and refusal.since <= version < refusal.fixed:
-                return refusal
-        return None
+        own = (refusal for refusal in build.refusals if refusal.stem == self.stem)
+        return next((refusal for refusal in own if refusal.since <= version < refusal.fixed), None)
 
 
 class CudaLibraries(NamedTuple):

@@ -54,10 +54,7 @@ def _ending(stem: str, cuda: Version) -> str:
         return ""
     newest_minor = (*cuda, 8)[:2]  # `cupy-cuda11x` is for 11.2 to 11.8
     rows = cuda_table()["sonames"]
-    since = max(
-        (release for release in rows if version_numbers(release) <= newest_minor),
-        key=version_numbers,
-        default="",
-    )
+    earlier = (release for release in rows if version_numbers(release) <= newest_minor)
+    since = max(earlier, key=version_numbers, default="")
     ending = rows[since].get(stem, rows[since]["other"]) if since else ""
     return dotted(newest_minor) if ending == "same" else str(ending)

@@ -1,18 +1,18 @@
 """Tells whose file a library is, and which version, from disk wherever the disk says."""
 
+import functools
 import mmap
 import os
 import re
 from pathlib import Path
 
 from envdoctor.base.process import Children, child_script
-from envdoctor.base.record import ListedFile
+from envdoctor.base.record import ListedFile, Record
 from envdoctor.base.text import version_numbers
 from envdoctor.facts.cuda.libraries import LibraryCopy
 from envdoctor.facts.cuda.library_names import WHEELS
 from envdoctor.facts.frameworks.model import Build, Version
 from envdoctor.facts.frameworks.reading import cudnn_in_headers
-from envdoctor.facts.packages.file_lists import FileList
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.model.distribution import Distribution
 
@@ -23,7 +23,7 @@ class LibraryIdentifier:
     def __init__(self, build: Build, packages: Packages, children: Children) -> None:
         self._build, self._children = build, children
         self._wheels = [record for record in packages.records if record.name.startswith("nvidia-")]
-        self._lists: dict[Path, FileList] = {}
+        self._read_record = functools.cache(Record)
 
     def wheels_of(self, stem: str) -> list[Distribution]:
         name = f"nvidia-{WHEELS.get(stem, stem)}"
@@ -31,15 +31,12 @@ class LibraryIdentifier:
             wheel for wheel in self._wheels if name in (wheel.name, wheel.name.rpartition("-cu")[0])
         ]
 
-    def files_of(self, wheel: Distribution) -> FileList:
-        if wheel.record not in self._lists:
-            self._lists[wheel.record] = FileList(wheel)
-        return self._lists[wheel.record]
+    def files_of(self, wheel: Distribution) -> Record:
+        return self._read_record(wheel.record)
 
     def identify(self, stem: str, path: str, why: str, *, may_load: bool = False) -> LibraryCopy:
-        rows = [
-            (wheel, row) for wheel in self.wheels_of(stem) if (row := self._row_in(wheel, path))
-        ]
+        wheels = self.wheels_of(stem)
+        rows = [(wheel, row) for wheel in wheels if (row := self._row_in(wheel, path))]
         actual = os.path.getsize(path) if rows else 0
         intact = [wheel for wheel, row in rows if row.size == actual]
         # If two wheels' files are equally long, the later one has overwritten the other.

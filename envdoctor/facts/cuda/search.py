@@ -168,9 +168,8 @@ class LibrarySearch:
         # Frameworks on Windows add conda's folder and the toolkit's to the search, or search PATH.
         variables, prefix = self._interpreter.variables, self._interpreter.prefix
         system = Path(variables.get("SYSTEMROOT", "C:/Windows"), "System32")
-        yield from _within(
-            (prefix, prefix / "Library/bin", system), name, "beside Python or Windows"
-        )
+        beside = prefix, prefix / "Library/bin", system
+        yield from _within(beside, name, "beside Python or Windows")
         yield from _within(self._on_path(), name, "through PATH")
         if self._build.module in ("torch", "cupy", "paddle"):
             yield from _within(self._in_cuda_path(), name, "through CUDA_PATH")
@@ -180,9 +179,8 @@ class LibrarySearch:
         for wheel in self._identifier.wheels_of(stem):
             right_cuda = wheel.name == wheel_name(stem, self._build.cuda)
             if right_cuda and not self._identifier.files_of(wheel).binaries:
-                return (
-                    LibraryCopy(str(wheel.record / name), "by its metadata", wheel.release, wheel),
-                )
+                path = str(wheel.record / name)
+                return (LibraryCopy(path, "by its metadata", wheel.release, wheel),)
         return ()
 
     def _elsewhere(self, library: NeededLibrary) -> LibraryCopy | None:
@@ -251,13 +249,12 @@ class LibrarySearch:
         elif not any(os.path.lexists(f"{front.folder}/{name}") for name in names):
             names = names if search_file(front.path, rb"cudnn_(graph|ops_infer)") else []
         elf = self._elf(front.path)
+        mixes = elf and front.version[:2] <= _LAST_THAT_MIXES and not self._loading.only_first
         for name in names:
-            beside = list(_within((Path(front.folder),), name, "beside cuDNN"))
-            mixes = elf and front.version[:2] <= _LAST_THAT_MIXES and not self._loading.only_first
-            asked = (
-                list(self._by_loader(name, (elf,) if elf else ())) if mixes or not beside else []
-            )
-            copies = (self._identifier.identify("cudnn", *place) for place in [*asked, *beside][:1])
+            places = list(_within((Path(front.folder),), name, "beside cuDNN"))
+            if mixes or not places:
+                places = [*self._by_loader(name, (elf,) if elf else ()), *places]
+            copies = (self._identifier.identify("cudnn", *place) for place in places[:1])
             yield NeededLibrary("cudnn", name, tuple(copies))
 
 

@@ -61,9 +61,8 @@ def _built_in(module: str) -> Adapter:
         build: Build = adapter.read(installed, context)
         return build
 
-    return Adapter(
-        tuple(FRAMEWORK_PROJECTS[module].split()), read, child_script(f"compute_{module}")
-    )
+    projects = tuple(FRAMEWORK_PROJECTS[module].split())
+    return Adapter(projects, read, child_script(f"compute_{module}"))
 
 
 def _plugged_in(troubles: list[str]) -> Iterator[Adapter]:

@@ -125,10 +125,8 @@ def last_installed(distributions: tuple[Distribution, ...]) -> Distribution:
         except OSError:
             return 0
 
-    nearest = [
-        package for package in distributions if package.location == distributions[0].location
-    ]
-    return max(nearest, key=installed_at)
+    nearest = distributions[0]
+    return max((nearest, *rivals_of(nearest, distributions)), key=installed_at)
 
 
 def rivals_of(chosen: Distribution, others: Iterable[Distribution]) -> tuple[Distribution, ...]:

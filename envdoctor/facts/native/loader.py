@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from envdoctor.base.errors import NotApplicable
 from envdoctor.base.files import text_or_empty
+from envdoctor.base.path_lists import entries_of
 from envdoctor.facts.native.elf import Elf, NotElf, read_elf
 from envdoctor.facts.native.ld_cache import LdCache
 from envdoctor.facts.python.interpreter import Interpreter
@@ -54,8 +55,7 @@ class Loader:
         self._variables, self._working_folder = variables, working_folder
         self._read: dict[str, Elf | NotElf] = {}
         self._own_folders: dict[str, list[_Place]] = {}
-        setting = variables.get("LD_LIBRARY_PATH")
-        entries = re.split("[:;]", setting) if setting else []
+        entries = entries_of("LD_LIBRARY_PATH", variables)
         self.library_path = tuple(self._expand(entry, program) for entry in entries)
         """One folder for each entry of LD_LIBRARY_PATH, absolute."""
 
@@ -125,9 +125,8 @@ class Loader:
             yield f"{folder}/{soname}", reason, owner
         if not self.musl:
             yield from ((path, "ld.so.cache", None) for path in self._cache.paths(soname))
-        yield from (
-            (f"{folder}/{soname}", "default folder", None) for folder in self._default_folders
-        )
+        for folder in self._default_folders:
+            yield f"{folder}/{soname}", "default folder", None
 
     def _folders_before_cache(self, asking: Elf, needed_by: Sequence[Elf]) -> Iterator[_Place]:
         chain = (*needed_by, self.program)

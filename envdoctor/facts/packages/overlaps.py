@@ -95,9 +95,7 @@ def _importable(listing: FileList, top_level: str) -> _Rows:
 
 
 def _is_namespace(package: Distribution, path: str) -> bool:
-    if not path.endswith("/__init__.py"):
-        return False
-    text = text_or_empty(package.location / path)
+    text = text_or_empty(package.location / path) if path.endswith("/__init__.py") else ""
     return "extend_path" in text or "declare_namespace" in text
 
 
@@ -127,7 +125,6 @@ def _merged(overlaps: list[Overlap]) -> list[Overlap]:
             groups.remove(other)
             packages |= {package.name: package for package in other.packages}
             paths |= other.paths
-        groups.append(
-            Overlap(tuple(map(packages.__getitem__, sorted(packages))), paths, overlap.example)
-        )
+        by_name = tuple(packages[name] for name in sorted(packages))
+        groups.append(Overlap(by_name, paths, overlap.example))
     return groups

@@ -45,9 +45,7 @@ def find_target(settings: Settings) -> Target:
         raise NotApplicable(f"`{settings.env_wrapper}` chooses its own Python")
     variables = settings.variables
     on_path = find_program("python", variables) or find_program("python3", variables)
-    activated_by = next(
-        (name for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if variables.get(name)), ""
-    )
+    activated_by = next(filter(variables.get, ("VIRTUAL_ENV", "CONDA_PREFIX")), "")
     activated = Path(os.path.abspath(variables[activated_by])) if activated_by else None
     python = settings.python or on_path
     if activated and not settings.python:

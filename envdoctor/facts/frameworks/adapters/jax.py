@@ -10,6 +10,7 @@ from envdoctor.model.distribution import Distribution
 
 # Unless it can ask each for its version, it falls back to the CPU.
 _OPENS = ("cudart", "cublas", "cufft", "cupti", "cusparse", "cudnn")
+_PLUGIN = r"jax-cuda\d+-plugin"
 _CHECKS_PLUGIN = (0, 6)  # jaxlib/plugin_support.py
 # _check_cuda_versions in jax_plugins/cuda/__init__.py, each with a release that is sure to have it.
 _REFUSALS = {
@@ -29,12 +30,9 @@ def read(installed: tuple[Distribution, ...], context: Context) -> Build:
     build = Build("jax", "JAX", distribution, folder, "cpu", why_cpu="has no CUDA plug-in")
     platforms = context.variables.get("JAX_PLATFORMS") or context.variables.get("JAX_PLATFORM_NAME")
     build = build._replace(told_to_use_cpu=platforms == "cpu")
-    plugins = [
-        package for package in context.packages if re.fullmatch(r"jax-cuda\d+-plugin", package.name)
-    ]
+    plugins = (package for package in context.packages if re.fullmatch(_PLUGIN, package.name))
     jaxlib = context.packages.get("jaxlib")
-    if plugins:
-        plugin = max(plugins, key=lambda package: package.name)
+    if plugin := max(plugins, key=lambda package: package.name, default=None):
         if jaxlib and jaxlib.release >= _CHECKS_PLUGIN and plugin.release != jaxlib.release:
             stale = f"{plugin.name} {plugin.version}, which is not for jaxlib {jaxlib.version}"
             return build._replace(why_cpu=f"will not load {stale}")
