@@ -30,7 +30,7 @@ from envdoctor.gpu import DriverState
 from envdoctor_checks.gpu._findings import about_build, must_be_replaced
 
 # Mostly installed for another package, which runs it on the CPU by design.
-_USUALLY_ON_THE_CPU = ("onnxruntime",)
+_USUALLY_ON_THE_CPU = "onnxruntime"
 
 
 @check("gpu.build", stage=Stage.FRAMEWORK_BUILD)
@@ -93,17 +93,14 @@ def _cpu_only(context: BuildContext) -> Finding:
 
 
 def _is_meant_for_the_cpu(context: BuildContext) -> bool:
+    workload = context.workload
     if not context.needs_gpu:
         return True
-    if context.build.module in _USUALLY_ON_THE_CPU:
-        return not (context.workload.settings.gpus and len(context.workload.frameworks.builds) == 1)
-    others = {other.module for other in context.workload.frameworks.cuda_builds} - set(
-        _USUALLY_ON_THE_CPU
-    )
+    if context.build.module == _USUALLY_ON_THE_CPU:
+        return not (workload.settings.gpus and len(workload.frameworks.builds) == 1)
     # Such as TensorFlow for tf.data beside JAX, or torch for its DataLoader.
-    return any(
-        module in context.workload.imported or not context.workload.imported for module in others
-    )
+    used = (other for other in workload.frameworks.cuda_builds if not workload.leaves_unused(other))
+    return any(other.module != _USUALLY_ON_THE_CPU for other in used)
 
 
 def _overlap(build: Build, context: BuildContext | None) -> Finding:
@@ -115,12 +112,11 @@ def _overlap(build: Build, context: BuildContext | None) -> Finding:
     description = f"Remove all of them, and install only {keep.name}"
     again = Install(f"{keep.name}=={keep.version}")
     fixes = [wish(description, *map(Uninstall, names), again, replaces_framework=True)]
-    if context and build.accelerator == "cpu":
-        fixes = [fix for fix in replacements(context) if fix.wishes] or fixes
     both = listed([f"{project.name} {project.version}" for project in everyone])
     effects = [f"{kind}:{name}" for name in names for kind in ("files", "version")]
     message = f"{both} are installed over each other in {build.folder.name}/"
     if context and build.accelerator == "cpu":
+        fixes = [fix for fix in replacements(context) if fix.wishes] or fixes
         message += ", and the CPU-only one won, so it will not use the GPU"
         return about_build(error(message, subject="overlap", fixes=fixes), context, *effects)
     message += ", so their files are mixed, and removing one breaks the other"

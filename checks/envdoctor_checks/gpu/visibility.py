@@ -123,9 +123,8 @@ def _numbering(driver: Driver, settings: Settings) -> list[str]:
 
 def _too_few(driver: Driver, visible: VisibleGpus, settings: Settings) -> Finding | None:
     # The job that healthcheck watches is what takes an exclusive GPU.
-    closed = [
-        gpu for gpu in visible.gpus if not gpu.works or (gpu.taken and not settings.healthcheck)
-    ]
+    taken = [] if settings.healthcheck else [gpu for gpu in visible.gpus if gpu.taken]
+    closed = [gpu for gpu in visible.gpus if not gpu.works or gpu in taken]
     usable = len(visible.gpus) - len(closed)
     # healthcheck leaves out gpu.memory, which otherwise reports a prohibited GPU.
     implied = 1 if settings.healthcheck and any(gpu.prohibited for gpu in closed) else 0

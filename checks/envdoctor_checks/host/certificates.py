@@ -75,22 +75,19 @@ def find_ca_bundles(
 ) -> CaBundles:
     values = {name: settings.variables[name] for name in _READERS if settings.variables.get(name)}
     problems = {name: _problem_with_variable(name, value) for name, value in values.items()}
-    bad = tuple(
-        BadVariable(name, values[name], problem) for name, problem in problems.items() if problem
-    )
+    bad = tuple(BadVariable(name, values[name], why) for name, why in problems.items() if why)
     if system.kind == "windows":
         return CaBundles(bad, store="Windows's certificate store")
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         if name in values and not problems[name]:
             return CaBundles(bad, store=values[name])
-    own = interpreter and os.path.isdir(interpreter.base_prefix / "conda-meta")
-    usual = (
-        [f"{interpreter.base_prefix}/ssl/cacert.pem"] if interpreter and own else _SYSTEM_BUNDLES
-    )
+    usual: tuple[str, ...] = _SYSTEM_BUNDLES
+    if interpreter and os.path.isdir(interpreter.base_prefix / "conda-meta"):
+        usual = (f"{interpreter.base_prefix}/ssl/cacert.pem",)
     store = next((path for path in usual if not _problem_with(path)), None)
     # Asking takes a process, so it is kept for doubt: python.org's macOS build has its own place.
     if interpreter is None or (store and system.kind == "linux"):
-        return CaBundles(bad, store, () if store else tuple(usual))
+        return CaBundles(bad, store, () if store else usual)
     answers = interpreter.run(children, child_script("default_trust_store"), timeout=10).answers
     if not answers:
         return CaBundles(bad, store)

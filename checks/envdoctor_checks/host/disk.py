@@ -189,9 +189,8 @@ def folders_have_room(settings: Settings, folders: Folders) -> Iterator[Result]:
 
 
 def _is_only_read(folder: Folder, settings: Settings) -> bool:
-    offline = any(
-        settings.variables.get(n, "").lower() in ("1", "true", "yes", "on") for n in _OFFLINE
-    )
+    switches = (settings.variables.get(name, "").lower() for name in _OFFLINE)
+    offline = any(value in ("1", "true", "yes", "on") for value in switches)
     holds_models = folder.variable in _HUB_CACHES
     return offline and holds_models and folder.state.problem != "not a folder"
 
@@ -236,24 +235,23 @@ def _fixes(sharing: list[Folder], spare_folder: Path | None) -> list[Fix]:
     state = sharing[0].state
     if state.problem == "missing":
         return [Fix("Create it", _make_folder(sharing[0].path))]
-    full = state.problem in ("space", "inodes")
-    by_hand = Fix(
-        f"Delete files on the disk of {state.at}" if full else f"Make {state.at} a writable folder"
-    )
+    advice = f"Make {state.at} a writable folder"
+    if state.problem in ("space", "inodes"):
+        advice = f"Delete files on the disk of {state.at}"
     movable = [folder.variable for folder in sharing if folder.variable]
-    if len(movable) < len(sharing):
-        by_hand = by_hand._replace(description=f"{by_hand.description}, or run from another folder")
+    moves_all = len(movable) == len(sharing)
+    by_hand = Fix(advice if moves_all else f"{advice}, or run from another folder")
     if not movable:
         return [by_hand]
     if not spare_folder:
         return [Fix(f"Point {listed(movable)} at a writable disk with room"), by_hand]
-    places = {name: spare_folder / name.lower().replace("_", "-") for name in movable}
-    steps = [
-        step for n, p in places.items() for step in (_make_folder(p), shell.set_variable(n, p))
-    ]
+    steps: list[str] = []
+    for name in movable:
+        place = spare_folder / name.lower().replace("_", "-")
+        steps += _make_folder(place), shell.set_variable(name, place)
     anew = " (a cache starts empty there)" if set(movable) - set(_TEMPORARY_VARIABLES) else ""
     move = Fix(f"Point {listed(movable)} at a disk with room{anew}", shell.chain(*steps))
-    return [move, by_hand] if len(movable) == len(sharing) else [by_hand, move]
+    return [move, by_hand] if moves_all else [by_hand, move]
 
 
 def _make_folder(path: Path) -> str:

@@ -91,7 +91,6 @@ def enough_memory(
 def _ways_to_raise_limit(settings: Settings) -> list[Fix]:
     if "SLURM_JOB_ID" in settings.variables:
         return [Fix("Ask Slurm for more, as with --mem=16G")]
-    kubernetes = Fix("Kubernetes: raise the container's `resources.limits.memory`")
     if "KUBERNETES_SERVICE_HOST" in settings.variables:
-        return [kubernetes]
+        return [Fix("Kubernetes: raise the container's `resources.limits.memory`")]
     return [Fix("Raise the limit: Docker's --memory, Compose's mem_limit, systemd's MemoryMax")]

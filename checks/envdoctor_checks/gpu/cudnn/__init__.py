@@ -144,9 +144,8 @@ def _wrong_parts(
     missing = [part for part in libraries.cudnn_parts if not part.copies]
     if not missing and not foreign:
         return None
-    fixes = cuda_libraries.reinstall_wheel(front) or cuda_libraries.another_cudnn(
-        cudnn, others[0] if others else None, context
-    )
+    fixes = cuda_libraries.reinstall_wheel(front)
+    fixes = fixes or cuda_libraries.another_cudnn(cudnn, next(iter(others), None), context)
     if missing:
         names = listed([part.name for part in missing], 3)
         finding = error(

@@ -1,3 +1,4 @@
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -78,18 +79,15 @@ def find_compilations(
     if (torch.accelerator == "cuda") if torch else visible:
         users = _to_be_installed(project, packages, interpreter)
         users = (_compiling_later(project, packages, source) if visible else {}) | users
-    wanted = [(listed(list(users)), any(users.values()), torch)] if users else []
-    if jittor and jittor.accelerator == "cuda" and visible:
-        wanted.append(("Jittor", True, jittor))
-    if not wanted:
-        raise NotApplicable("nothing here compiles CUDA code, so no nvcc is needed")
+    examine = functools.partial(examine_setup, site.prefix, settings.variables, children)
     planned = []
-    for who, certain, build in wanted:
-        downloads = build and build is jittor and not build.nvcc
-        setup = (
-            None if downloads else examine_setup(build, site.prefix, settings.variables, children)
-        )
-        planned.append(Compilation(who, certain, build, setup))
+    if users:
+        planned.append(Compilation(listed(list(users)), any(users.values()), torch, examine(torch)))
+    if jittor and jittor.accelerator == "cuda" and visible:
+        setup = examine(jittor) if jittor.nvcc else None  # or else it downloads a toolkit
+        planned.append(Compilation("Jittor", True, jittor, setup))
+    if not planned:
+        raise NotApplicable("nothing here compiles CUDA code, so no nvcc is needed")
     return Compilations(tuple(planned))
 
 
@@ -146,11 +144,10 @@ def toolkit_suits(
             fix = _older_compiler(setup.compiler, build, installer, system)
             findings.append(_compiler_too_new(who, setup.toolkit, setup.compiler, fix))
         for finding in findings:
-            severity = (
-                "warning" if finding.severity == "error" and not certain else finding.severity
-            )
+            if finding.severity == "error" and not certain:
+                finding = finding._replace(severity="warning")
             subject = f"jittor-{finding.subject}" if build and build.nvcc else finding.subject
-            yield finding._replace(severity=severity, subject=subject)
+            yield finding._replace(subject=subject)
         yield Summary(f"nvcc {dotted(setup.toolkit.version)} suits {who}")
 
 

@@ -40,7 +40,7 @@ class ToolkitSetup(NamedTuple):
 
 
 def examine_setup(
-    build: Build | None, prefix: Path, variables: Mapping[str, str], children: Children
+    prefix: Path, variables: Mapping[str, str], children: Children, build: Build | None
 ) -> ToolkitSetup:
     wanted = build.cuda[:2] if build else ()
     if build and build.nvcc:
@@ -75,12 +75,9 @@ def _toolkit_in(home: Path, children: Children) -> Toolkit:
 def _other_toolkits(
     prefix: Path, variables: Mapping[str, str], children: Children
 ) -> list[Toolkit]:
-    programs = [
-        folder for folder in map(Path, entries_of("PATH", variables)) if folder.name == "bin"
-    ]
-    homes = dict.fromkeys(
-        folder.parent for folder in likely_folders([prefix], variables) + programs
-    )
+    on_path = map(Path, entries_of("PATH", variables))
+    folders = likely_folders([prefix], variables) + [path for path in on_path if path.name == "bin"]
+    homes = dict.fromkeys(folder.parent for folder in folders)
     found = (_toolkit_in(home, children) for home in homes)
     return [toolkit for toolkit in found if toolkit.version]
 
@@ -108,10 +105,8 @@ def _host_compiler(
     version = version_numbers(children.run([program, "-dumpversion"], timeout=_ASK_SECONDS).stdout)
     if not version:
         return None
-    candidates = (
-        find_program(f"gcc-{number}", variables) for number in range(limit, _OLDEST_GCC, -1)
-    )
-    whole = (gcc for gcc in candidates if gcc and gcc.with_name(f"g++{gcc.name[3:]}").exists())
+    older = (find_program(f"gcc-{major}", variables) for major in range(limit, _OLDEST_GCC, -1))
+    whole = (gcc for gcc in older if gcc and gcc.with_name(f"g++{gcc.name[3:]}").exists())
     return HostCompiler(str(program), version[0], limit, next(whole, None))
 
 

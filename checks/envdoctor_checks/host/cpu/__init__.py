@@ -89,9 +89,8 @@ def processor_suits(
     cores = count(processor.cores, "core")
     yield Summary(f"{cores}{f', with a quota of {quota:.3g} CPUs' if quota else ''}")
     limit = f"{quota:.3g}" if quota else "none"
-    yield Recorded(
-        "host", {"cpu": processor.model, "cores": f"{processor.cores}", "cpu quota": limit}
-    )
+    recorded = {"cpu": processor.model, "cores": f"{processor.cores}", "cpu quota": limit}
+    yield Recorded("host", recorded)
     if processor.lacks_avx:
         yield _without_avx(processor)
     yield from _too_many_threads(settings, processor, quota, cgroup, packages)
@@ -123,9 +122,8 @@ def _too_many_threads(
 ) -> Iterator[Finding]:
     usable, ranks = quota or processor.cores, settings.local_ranks or 1
     fitting = max(1, math.floor(usable / ranks))
-    values = {
-        name: settings.variables.get(name, "").partition(",")[0] for name in _THREAD_VARIABLES
-    }
+    variables = settings.variables
+    values = {name: variables.get(name, "").partition(",")[0] for name in _THREAD_VARIABLES}
     asked = {name: int(text) for name, text in values.items() if text.isdecimal() and len(text) < 9}
     # For several ranks, torchrun sets one thread each.
     default = {"": processor.cores} if not asked and ranks == 1 else {}
@@ -139,9 +137,7 @@ def _too_many_threads(
     name, threads = next(iter(excess.items()))
     cause = f"{name} asks for" if name else "Numerical libraries will start"
     has = f"a quota of {quota:.3g} CPUs" if quota else count(processor.cores, "core")
-    exports = (
-        shell.set_variable(variable or _THREAD_VARIABLES[0], str(fitting)) for variable in excess
-    )
+    exports = (shell.set_variable(key or _THREAD_VARIABLES[0], str(fitting)) for key in excess)
     trains = any(framework_of(package.name) in TRAINING_FRAMEWORKS for package in packages or ())
     matters = name or trains or (packages and "numpy" in packages)
     yield (warning if matters else note)(

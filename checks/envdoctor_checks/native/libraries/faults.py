@@ -77,9 +77,8 @@ def examine_loader_errors(
     interpreter: Interpreter,
     lists: FileLists,
 ) -> LibraryFaults:
-    members = (
-        Member(f.package, f, error) for f, error in failures.caused_by(LoaderError) if f.package
-    )
+    errors = failures.caused_by(LoaderError)
+    members = (Member(failed.package, failed, error) for failed, error in errors if failed.package)
     groups: dict[str, list[Member]] = {}
     for member in sorted(members, key=lambda member: (member.partial, member.package.name)):
         groups.setdefault(_subject(member), []).append(member)
@@ -153,9 +152,8 @@ class _Examiner(NamedTuple):
         elif variable == "LD_LIBRARY_PATH":
             folders = zip(entries, self.loader.library_path, strict=True)
             files = ((entry, f"{folder}/{obstacle.library}") for entry, folder in folders)
-            bad = [
-                e for e, file in files if os.path.exists(file) and not self._serves(file, obstacle)
-            ]
+            present = ((entry, file) for entry, file in files if os.path.exists(file))
+            bad = [entry for entry, file in present if not self._serves(file, obstacle)]
         else:
             return []
         value = value_without(variable, bad, self.interpreter.variables)

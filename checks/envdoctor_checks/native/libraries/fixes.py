@@ -137,9 +137,8 @@ def _for_old_glibc(fault: LibraryFault) -> list[Fix]:
 def _again(description: str, packages: list[Distribution]) -> Fix:
     # One that no installer has a record of must not cost the others their command.
     recorded = [package for package in packages if package.installer not in ("hand", "system")]
-    return wish(
-        description, *(Reinstall(package, rebuild=True) for package in recorded or packages)
-    )
+    reinstalls = (Reinstall(package, rebuild=True) for package in recorded or packages)
+    return wish(description, *reinstalls)
 
 
 def _was_built_here(fault: LibraryFault) -> bool:

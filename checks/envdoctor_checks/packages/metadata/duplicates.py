@@ -84,9 +84,8 @@ def _true_record(
         return None
     if len(best_fitting) == 1:
         return best_fitting[0]
-    best_fitting = [
-        record for record in best_fitting if record.version in _stated_versions(record, context)
-    ] or best_fitting
+    stated = [one for one in best_fitting if one.version in _stated_versions(one, context)]
+    best_fitting = stated or best_fitting
     # Where the files fit several alike, the one that was written last is the one installed.
     hashed = all(any(file.digest for file in _files_of(record, context)) for record in best_fitting)
     if len({record.version for record in best_fitting}) == 1 or (hashed and best.unsupported):

@@ -108,9 +108,8 @@ def _choose(candidates: list[str], sample: list[bytes], hints: EncodingHints) ->
     for codec in hints.locale:
         if codec in candidates and (_is_rare(codec) or plausibility[codec] >= good_enough):
             return codec, reason or "this locale uses that encoding"
-    candidates = _best(
-        [c for c in candidates if not _is_rare(c)] or candidates, plausibility.__getitem__
-    )
+    usual = [codec for codec in candidates if not _is_rare(codec)]
+    candidates = _best(usual or candidates, plausibility.__getitem__)
     return _detected(text, candidates), reason or "a guess from its characters"
 
 

@@ -66,7 +66,7 @@ def _find_faults(distribution: Distribution, context: MetadataContext) -> Iterat
     if fault := encoding_fault(distribution, file_list, contents, texts):
         yield fault
     if set(defects) == {file_list.file}:
-        yield from _without_list(distribution, file_list, defects[file_list.file], context)
+        yield _without_list(distribution, file_list, defects[file_list.file], context)
     elif defects:
         yield _unreadable(distribution, files, defects, context)
     if distribution.metadata_file not in defects:
@@ -135,7 +135,7 @@ def _syntax_error(name: str, content: bytes) -> str | None:
 
 def _without_list(
     distribution: Distribution, file_list: FileList, defect: str, context: MetadataContext
-) -> Iterator[MetadataFault]:
+) -> MetadataFault:
     content, file = file_list.content, file_list.file
     missing = isinstance(content, Unreadable) and content.missing
     in_the_way = () if missing else (file,)
@@ -149,15 +149,13 @@ def _without_list(
         if_managed="usual" if missing or content == b"" else "fault",
     )
     if _is_forbidden(content):
-        yield fault._replace(repair=allow_reading(distribution.record), reinstall=None)
-        return
+        return fault._replace(repair=allow_reading(distribution.record), reinstall=None)
     rebuilt = rebuilt_list(distribution, context) if missing or isinstance(content, bytes) else None
     if isinstance(rebuilt, bytes):
         step = WriteFile(file, content if isinstance(content, bytes) else None, rebuilt)
-        yield fault._replace(repair=Repair("Rebuild it from the package's own folders", (step,)))
-    else:
-        why_not = (f"It cannot be rebuilt: {rebuilt}",) if rebuilt else ()
-        yield fault._replace(evidence=(*fault.evidence, *why_not))
+        return fault._replace(repair=Repair("Rebuild it from the package's own folders", (step,)))
+    why_not = (f"It cannot be rebuilt: {rebuilt}",) if rebuilt else ()
+    return fault._replace(evidence=(*fault.evidence, *why_not))
 
 
 def _unreadable(

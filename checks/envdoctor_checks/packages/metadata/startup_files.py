@@ -50,17 +50,18 @@ def _by_content(file: Path, context: MetadataContext) -> MetadataFault | None:
     except Unreadable as failure:
         return _unreadable(file, failure, context)
     encoding = _encoding_for(file, content, context)
+    errors = "surrogateescape" if context.version[:1] == (2,) else "strict"
     try:
-        text = content.decode(
-            encoding, "surrogateescape" if context.version[:1] == (2,) else "strict"
-        )
+        text = content.decode(encoding, errors)
     except (UnicodeDecodeError, LookupError):
         # If it has started, this Python does not read the file, or reads it in another way.
         unharmed = file.suffix == ".pth" and context.startup.starts
         return None if unharmed else _undecodable(file, content, encoding, context)
     spoiled_line = text.startswith("\ufeff") and text[1:].partition("\n")[0].strip()[:1] not in "#"
     if "\0" in text or spoiled_line:
-        return _misread(file, content, encoding, context)
+        state, repair = _converted(file, content, encoding, context)
+        reader = "Python" if file.suffix == ".pth" else "pip"
+        return _fault(file, f"{file.name} {state}, so {reader} misses what it names", repair)
     if file.suffix == ".egg-link" and not text.strip():
         message = f"{file.name} is empty, so pip cannot tell where that package is"
         return _fault(file, message, _moved(file))
@@ -95,21 +96,14 @@ def _undecodable(
     return _fault(file, message, repair, stops=stops)
 
 
-def _misread(file: Path, content: bytes, encoding: str, context: MetadataContext) -> MetadataFault:
-    state, repair = _converted(file, content, encoding, context)
-    reader = "Python" if file.suffix == ".pth" else "pip"
-    return _fault(file, f"{file.name} {state}, so {reader} misses what it names", repair)
-
-
 def _converted(
     file: Path, content: bytes, encoding: str, context: MetadataContext
 ) -> tuple[str, Repair]:
     """Returns what state it is in, and the repair."""
+    hints = EncodingHints(context.locale, path_score=path_score_in(file.parent))
     if is_utf8(content) and b"\0" not in content and not unicode_codec(content):
         text, title = content.decode(), "UTF-8"
-    elif decoding := read_legacy(
-        content, EncodingHints(context.locale, path_score=path_score_in(file.parent))
-    ):
+    elif decoding := read_legacy(content, hints):
         text, title = decoding.text, decoding.title
     else:
         kept = content.rstrip(b"\0")

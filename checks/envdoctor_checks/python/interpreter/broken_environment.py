@@ -118,11 +118,7 @@ def _moved_venv(old: Path, settings: Settings) -> Path | None:
 def _other_pythons(version: str, target: Target, settings: Settings) -> list[Path]:
     home = Path(os.path.expanduser("~"))
     pyenv = Path(settings.variables.get("PYENV_ROOT") or home / ".pyenv")
-    collections = (
-        pyenv / "versions",
-        home / ".local/share/uv/python",
-        Path(sys.base_prefix).parent,
-    )
+    collections = pyenv / "versions", home / ".local/share/uv/python", Path(sys.base_prefix).parent
     patterns = (f"{version}.*/bin", f"cpython-{version}.*/bin")
     folders = [
         Path(target.venv.get("home") or (target.python or Path()).parent),

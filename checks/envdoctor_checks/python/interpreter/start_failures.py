@@ -38,7 +38,10 @@ def start_failures(
     elif startup.interpreter:
         yield from (_bad_variable(name, result, settings) for name in startup.bad_variables)
         if startup.site_fails:
-            yield _site_fails(python, result)
+            ending = "hangs" if result.timed_out else "fails"
+            fix = Fix("Look at the .pth files, sitecustomize.py and pyvenv.cfg: it starts with -S")
+            finding = _failure(f"{python} {ending} while it sets up site-packages", result, fix)
+            yield finding._replace(symptom_of=("startup",))
     elif target.prefix and not environment.environment_exists:
         yield _environment_gone(target.prefix, target.activated_by, environment.moved_to)
     elif not environment.exists:
@@ -66,15 +69,6 @@ def stranded_packages(
     )
 
 
-def _site_fails(python: Path, result: ChildResult) -> Finding:
-    return _failure(
-        f"{python} {'hangs' if result.timed_out else 'fails'} while it sets up site-packages",
-        result,
-        Fix("Look at the .pth files, sitecustomize.py and pyvenv.cfg: it starts with -S"),
-        symptom_of=("startup",),
-    )
-
-
 def _environment_gone(prefix: Path, variable: str, moved_to: Path | None) -> Finding:
     message = f"The activated environment {prefix} no longer exists"
     evidence = [f"{variable} names it, so `python` is now another Python or none"]
@@ -82,9 +76,8 @@ def _environment_gone(prefix: Path, variable: str, moved_to: Path | None) -> Fin
     if moved_to:
         message = f"The activated environment {prefix} was moved to {moved_to}"
         evidence.append("Its activate script and launchers, such as pip, still name the old place")
-        link = shell.chain(
-            shell.command("mkdir", "-p", prefix.parent), shell.command("ln", "-s", moved_to, prefix)
-        )
+        make_parent = shell.command("mkdir", "-p", prefix.parent)
+        link = shell.chain(make_parent, shell.command("ln", "-s", moved_to, prefix))
         fixes.insert(0, Fix("Leave a link in the old place", link))
     return error(message, subject="gone", evidence=evidence, fixes=fixes)
 
@@ -112,9 +105,8 @@ def _start_failure(
         if environment.library_folder:
             command = shell.prepend_to_variable("LD_LIBRARY_PATH", environment.library_folder)
             fix = Fix(f"Let the loader find it in {environment.library_folder}", command)
-        return _failure(
-            f"{python} cannot start: it does not find {environment.library}", result, fix
-        )
+        message = f"{python} cannot start: it does not find {environment.library}"
+        return _failure(message, result, fix)
     if chosen := re.search(r"pyenv: version `(.+)' is not installed", result.stderr):
         fix = Fix("Create it again, or choose another with `pyenv local` or `pyenv global`")
         if chosen[1][0].isdigit():  # and not the name of a pyenv-virtualenv
@@ -143,11 +135,8 @@ def _bad_variable(name: str, result: ChildResult, settings: Settings) -> Finding
     )
 
 
-def _failure(
-    message: str, result: ChildResult, fix: Fix, symptom_of: tuple[str, ...] = ()
-) -> Finding:
-    evidence = _error_lines(result)
-    return error(message, subject="start", evidence=evidence, fixes=[fix], symptom_of=symptom_of)
+def _failure(message: str, result: ChildResult, fix: Fix) -> Finding:
+    return error(message, subject="start", evidence=_error_lines(result), fixes=[fix])
 
 
 def _error_lines(result: ChildResult) -> list[str]:

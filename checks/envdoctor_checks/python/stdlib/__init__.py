@@ -85,7 +85,7 @@ def _cause_and_fixes(fault: StdlibFault, fixes: StdlibFixes) -> tuple[str, list[
         return cause, fixes.for_library(module, library)
     if "DLL load failed" in failure:
         return f"a DLL that {module} needs does not load", fixes.for_dll(module)
-    if fault.absent == module and fixes.built_here:
+    if fault.absent == module and fixes.origin.built_here:
         headers = stdlib_table()["module"][module]["headers"]
         cause = f"this Python was built without {module}, which takes {headers}"
     elif fault.absent:

@@ -73,6 +73,10 @@ class Origin(NamedTuple):
     has_shared_library: bool
     pyenv: tuple[str, ...]
 
+    @property
+    def built_here(self) -> bool:
+        return self.kind in ("pyenv", "source")
+
 
 class StdlibFaults(NamedTuple):
     found: Sequence[StdlibFault] = ()
@@ -97,12 +101,11 @@ def examine_standard_modules(
         need = _need(module, [*row["imported_as"], module, *dependants], source, imports)
         fault = StdlibFault(module, failure, dependants, need)
         if absent := re.match(r"ModuleNotFoundError: No module named '([^']+)'", failure):
-            faults.append(fault._replace(absent=absent[1]))
+            fault = fault._replace(absent=absent[1])
         else:
             bad_entry = _bad_entry(module, interpreter, children)
-            faults.append(
-                fault._replace(bad_entry=bad_entry, library=_library(failure, interpreter))
-            )
+            fault = fault._replace(bad_entry=bad_entry, library=_library(failure, interpreter))
+        faults.append(fault)
     return StdlibFaults(faults, _find_origin(interpreter, system))
 
 
