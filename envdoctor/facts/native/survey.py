@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -62,15 +61,14 @@ class LoaderSurvey(NamedTuple):
 
 @probe
 def survey_binaries(loader: Loader, binaries: Binaries, source: Source | None) -> LoaderSurvey:
-    return LoaderSurvey(_Survey(binaries, loader, source.needed if source else ()).suspects())
+    return LoaderSurvey(_Survey(binaries, loader, source).suspects())
 
 
 class _Survey:
     """Each library is followed once, as it is loaded once in a process."""
 
-    def __init__(self, binaries: Binaries, loader: Loader, needed: Collection[str]) -> None:
-        """`needed` are the top-level modules that the script is certain to import."""
-        self._binaries, self._loader, self._needed = binaries, loader, needed
+    def __init__(self, binaries: Binaries, loader: Loader, source: Source | None) -> None:
+        self._binaries, self._loader, self._source = binaries, loader, source
         self._obstacles: dict[str, list[Obstacle]] = {}
         self._winners: dict[tuple[str, object], Copy | None] = {}
         self._hidden: dict[str, str | None] = {}
@@ -105,7 +103,38 @@ class _Survey:
                 if symbol := elf and unresolved_symbol(elf, self._loader):
                     found[binary] = [Obstacle("unresolved", binary.name, symbol)]
         loadable = {binary.module for binary, obstacles in found.items() if not obstacles}
-        return {binary: found[binary] for binary in found if binary.module not in loadable}
+        return {
+            binary: obstacles
+            for binary, obstacles in found.items()
+            if binary.module not in loadable and not self._is_add_on(binary, found, compiled)
+        }
+
+    def _is_add_on(
+        self, module: Binary, found: dict[Binary, list[Obstacle]], compiled: Compiled
+    ) -> bool:
+        """Whether it only binds a framework's core to a library that is installed apart.
+
+        The framework's `__init__.py` names a module that loads, and not this one. Both are built
+        on a library of the framework's own, and all that this one lacks is what it alone asks for.
+        """
+        package = compiled.package
+        if not is_framework(package.name) or self._script_needs(module.module):
+            return False
+        for kind, soname, _, chain, _ in found[module]:
+            if kind != "missing" or chain[1:] or soname in self._shipped:
+                return False
+
+        def own_libraries(binary: Binary) -> set[str]:
+            elf = self._loader.read(binary.path)
+            return {own.name for own in compiled.binaries if elf and own.name in elf.needed}
+
+        front = front_of(module, package)
+        named = [b for b in found if re.search(rf"\b{b.module.rpartition('.')[2]}\b", front)]
+        is_core_sound = not any(found[core] for core in named)
+        return is_core_sound and any(own_libraries(core) & own_libraries(module) for core in named)
+
+    def _script_needs(self, module: str) -> bool:
+        return bool(self._source and module and self._source.needs(module))
 
     def _of_other_files(self, compiled: Compiled) -> dict[Binary, list[Obstacle]]:
         """Modules for another Python, and libraries that the package may load through ctypes."""
@@ -209,7 +238,7 @@ class _Survey:
             if self._is_loaded_first(obstacle.library, binary, compiled.package):
                 return False
             if is_of_the_driver(obstacle.library):
-                is_needed = binary.module.partition(".")[0] in self._needed
+                is_needed = self._script_needs(binary.module.partition(".")[0])
                 return is_needed and not is_framework(compiled.package.name)
         return not _is_optional(binary.relative, "files")
 

@@ -219,6 +219,25 @@ def test_healthy_look_alikes_are_not_even_imported(shell, built):
     assert shell.python("import addon").succeeded
 
 
+def test_a_frameworks_binding_to_a_separate_library_is_not_even_imported(shell, built):
+    venv, root = shell.venv(), shell.root
+    own = compile_library(root / "libown.so")
+    absent = built / "new" / "libwidget.so.1"
+    core = compile_module(root, "_core", own, rpath("$ORIGIN"))
+    binding = compile_module(root, "_binding", own, absent, rpath("$ORIGIN"))
+    files = {"torch/libown.so": own.read_bytes(), f"torch/_binding{SUFFIX}": binding}
+    init = tattling(root / "imported") + LOADS
+    install(shell, venv, core, "torch", init, files=files)
+    shell.write("train.py", "import torch")
+    assert not shell.check("train.py", only=CHECK).findings
+    assert not (root / "imported").exists()
+
+    shell.write("train.py", "import torch._binding")
+    assert shell.check("train.py", only=CHECK).only_fault(CHECK).severity == "error"
+    install(shell, venv, core, "torch", init + "from . import _binding\n", files=files)
+    assert shell.check(only=CHECK).only_fault(CHECK).severity == "error"
+
+
 def test_the_drivers_library_counts_once_the_script_needs_it(shell):
     driver = compile_library(shell.root / "libnvidia-absent.so.1")
     install(shell, shell.venv(), compile_module(shell.root, "_core", driver))
