@@ -12,6 +12,10 @@ def main() -> None:
     _leave_users_folders()
     _restore_users_locale()
 
+    from envdoctor.base import quick_imports
+
+    quick_imports.install()
+
     from envdoctor.cli.app import run
 
     run(sys.argv[1:], started)
