@@ -30,9 +30,13 @@ class Unreadable(Exception):
 def read_bytes(path: Path | str, limit: int = DEFAULT_LIMIT) -> bytes:
     """Returns a regular file's content. Raises Unreadable, and never waits on a FIFO."""
     try:
-        descriptor = os.open(path, _OPEN_WITHOUT_WAITING)
+        return _read_regular(path, limit)
     except (OSError, ValueError) as error:
         raise _explain(path, error) from None
+
+
+def _read_regular(path: Path | str, limit: int) -> bytes:
+    descriptor = os.open(path, _OPEN_WITHOUT_WAITING)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
@@ -45,8 +49,6 @@ def read_bytes(path: Path | str, limit: int = DEFAULT_LIMIT) -> bytes:
         if max(status.st_size, len(data)) > limit:
             raise Unreadable(path, f"is larger than the limit of {size(limit)}")
         return data
-    except OSError as error:
-        raise _explain(path, error) from None
     finally:
         os.close(descriptor)
 
@@ -59,8 +61,8 @@ def read_text(path: Path | str, limit: int = DEFAULT_LIMIT) -> str:
 def text_or_empty(path: Path | str, limit: int = DEFAULT_LIMIT) -> str:
     """Returns a file's text, or an empty one if it is absent or unreadable."""
     try:
-        return read_text(path, limit)
-    except Unreadable:
+        return decode(_read_regular(path, limit))
+    except (Unreadable, OSError, ValueError):  # finding out why would take another file call
         return ""
 
 

@@ -55,8 +55,12 @@ class Record:
 
     def row(self, path: str) -> ListedFile | None:
         """Returns the file with exactly this path."""
-        start = f"\n{self.text}".find(f"\n{path},")
-        return parse_rows([self.text[start:].partition("\n")[0]])[0] if start >= 0 else None
+        text, head = self.text, f"{path},"
+        start = 0 if text.startswith(head) else text.find(f"\n{head}") + 1
+        if not text.startswith(head, start):
+            return None
+        end = text.find("\n", start)
+        return parse_rows([text[start:end] if end >= 0 else text[start:]])[0]
 
     @property
     def is_short(self) -> bool:
@@ -64,7 +68,7 @@ class Record:
         return len(self.text) < 4096
 
     def has_folder(self, path: str) -> bool:
-        return f"\n{path}/" in f"\n{self.text}"
+        return self.text.startswith(f"{path}/") or f"\n{path}/" in self.text
 
     def ending_in(self, *endings: str) -> list[ListedFile]:
         """Returns the files whose paths end so, without parsing the other rows."""

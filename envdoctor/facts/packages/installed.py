@@ -59,13 +59,11 @@ def read_packages(site: Site) -> Packages:
 
 def read_distribution(record: Path, named_after: Path | None = None) -> Distribution:
     wheel = record.suffix.lower() == ".dist-info"
-    is_folder = os.path.isdir(record)
-    metadata_file = record / ("METADATA" if wheel else "PKG-INFO") if is_folder else record
-    metadata: bytes | Unreadable
-    try:
-        metadata = read_bytes(metadata_file)
-    except Unreadable as failure:
-        metadata = failure
+    metadata_file = record / ("METADATA" if wheel else "PKG-INFO")
+    metadata = _content(metadata_file)
+    is_folder = isinstance(metadata, bytes) or os.path.isdir(record)
+    if not is_folder:
+        metadata_file, metadata = record, _content(record)
     headers = parse_headers(metadata) if isinstance(metadata, bytes) else {}
     named = re.match(r"(.+?)(?:-(\d[^-]*).*)?$", (named_after or record).stem, re.S)
     name, version = named.groups("") if named else ("", "")
@@ -83,6 +81,13 @@ def read_distribution(record: Path, named_after: Path | None = None) -> Distribu
         requires=requires,
         installer=_installer(record),
     )
+
+
+def _content(file: Path) -> bytes | Unreadable:
+    try:
+        return read_bytes(file)
+    except Unreadable as failure:
+        return failure
 
 
 def parse_headers(metadata: bytes) -> dict[str, tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """The folders in which the target finds packages, even when it cannot start."""
 
+import functools
 import itertools
 import os
 import re
@@ -43,16 +44,16 @@ def find_site(target: Target, startup: Startup) -> Site:
         if not own and not interpreter:
             raise NotApplicable("the target Python does not start, and its packages were not found")
         own = [*(interpreter.path if interpreter else ()), *own]
-    # lib64 is often a link to lib.
+    real_path = functools.cache(os.path.realpath)  # lib64 is often a link to lib
     distinct: dict[str, Path] = {}
     for folder in (*(interpreter.pythonpath if interpreter else ()), *own):
-        distinct.setdefault(os.path.realpath(folder), folder)
+        distinct.setdefault(real_path(folder), folder)
     listings = {f: path_entries(f) for f in distinct.values() if os.path.isdir(f)}
-    own_folders = {os.path.realpath(f) for f in own if f.name.lower() in _SITE_NAMES}
+    own_folders = {real_path(f) for f in own if f.name.lower() in _SITE_NAMES}
     folders = tuple(f for real, f in distinct.items() if real in own_folders and f in listings)
     roots = [prefix] if target.venv else [prefix, _user_site_root(startup)]
-    unshared = {os.path.realpath(f) for f in own if any(map(f.is_relative_to, roots))}
-    owned = tuple(folder for folder in folders if os.path.realpath(folder) in unshared)
+    unshared = {real_path(f) for f in own if any(map(f.is_relative_to, roots))}
+    owned = tuple(folder for folder in folders if real_path(folder) in unshared)
     return Site(prefix, folders, listings, owned)
 
 

@@ -105,8 +105,8 @@ def _find_hidden(
         script_folder, working_folder = [str(settings.folder)], [str(settings.working_folder)]
     else:
         script_folder = working_folder = []
-    places = _distinct(script_folder + at_start, without=standard)
-    aside = _distinct(working_folder, without=[*places, *standard])
+    seen = set(map(os.path.realpath, standard))
+    places, aside = _unseen(script_folder + at_start, seen), _unseen(working_folder, seen)
     # Packages installed on PYTHONPATH can be hidden too.
     installs = [folder for folder in places if folder in at_start and _has_records(folder, finder)]
     later = [*standard, *installs, *own]
@@ -135,8 +135,9 @@ def _is_standard(folder: str, interpreter: Interpreter) -> bool:
     return zipped or name in (interpreter.stdlib.name, "lib-dynload", "DLLs")
 
 
-def _distinct(folders: list[str], without: list[str]) -> list[str]:
-    seen, kept = set(map(os.path.realpath, without)), []
+def _unseen(folders: list[str], seen: set[str]) -> list[str]:
+    """Returns those whose real paths are not in `seen`, and adds them to it."""
+    kept = []
     for folder in folders:
         if (real := os.path.realpath(folder)) not in seen:
             seen.add(real)
