@@ -2,3 +2,10 @@
 
 AREAS = ("python", "packages", "native", "build", "gpu", "host")
 """In the order of a report. Any other area follows them."""
+
+NOT_IN_HEALTHCHECK = (
+    *("packages.requirements", "build.tools"),
+    *("gpu.build", "gpu.compute", "gpu.memory", "gpu.toolkit"),
+    *("host.certificates", "host.disk", "host.limits", "host.memory", "host.shm"),
+)
+"""Spares `healthcheck` importing these to read their declarations. A test keeps the two in step."""

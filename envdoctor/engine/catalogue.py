@@ -34,6 +34,11 @@ def built_in_ids() -> list[str]:
     return sorted(ids, key=_area_order)
 
 
+def is_for_healthcheck(check_id: str) -> bool:
+    """Returns what a built-in check declares, without importing it."""
+    return check_id not in importlib.import_module(BUILT_IN_PACKAGE).NOT_IN_HEALTHCHECK
+
+
 def listing_order(check: Check) -> tuple[int, int, str]:
     return _area_order(check.id)[0], check.stage, check.id
 

@@ -7,7 +7,13 @@ from envdoctor.base.errors import CannotTell, NotApplicable
 from envdoctor.base.process import Children
 from envdoctor.base.tasks import Task, crash_and_cause
 from envdoctor.engine.assembly import CheckRun, assemble
-from envdoctor.engine.catalogue import built_in_ids, load_built_in, load_plugins, require_known
+from envdoctor.engine.catalogue import (
+    built_in_ids,
+    is_for_healthcheck,
+    load_built_in,
+    load_plugins,
+    require_known,
+)
 from envdoctor.engine.facts import Facts
 from envdoctor.engine.planning import with_commands
 from envdoctor.engine.vetting import vetted
@@ -44,7 +50,8 @@ def run_checks(
         facts.start(Startup)
         ids = built_in_ids()
         for check_id in filter(settings.selects, ids):
-            start(load_built_in(check_id))
+            if not settings.job_stoppers_only or is_for_healthcheck(check_id):
+                start(load_built_in(check_id))
         plugins = load_plugins(deadline)
         require_known((*settings.only, *settings.skip), ids + [check.id for check in plugins])
         for check in plugins:
