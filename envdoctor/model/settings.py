@@ -42,6 +42,11 @@ class Settings(NamedTuple):
     waits_for_gpus: bool = False
     """`run --wait` will pick sound GPUs once they are free, so a shortage now is no fault."""
 
+    @property
+    def errors_only(self) -> bool:
+        """Whether only errors that stop the job count, so that probes may leave out the rest."""
+        return self.job_stoppers_only and not self.strict
+
     def selects(self, check_id: str) -> bool:
         wanted = not self.only or any(is_under(check_id, prefix) for prefix in self.only)
         return wanted and not any(is_under(check_id, prefix) for prefix in self.skip)

@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-BENCHMARKS = ("check", "scaling", "explain", "fleet")
+BENCHMARKS = ("check", "files", "scaling", "explain", "fleet")
 
 wanted = sys.argv[1:] or BENCHMARKS
 if unknown := set(wanted) - set(BENCHMARKS):

@@ -63,6 +63,9 @@ def versions_fit(
 
     Without `--deep`, large binaries are searched only if their package requires NumPy. Symbols
     are compared on Linux only; elsewhere add-ons are judged by their versions.
+
+    `healthcheck` leaves out the packages that the named script does without. With none named, in
+    those that the folder's scripts do not reach, it reads fewer files the more packages there are.
     """
     yield Summary("no known incompatibility")
     groups: dict[str, _Group] = {}

@@ -116,6 +116,10 @@ def files_are_whole(
 
     Not compared: data files, names that are not ASCII, and packages without a file list, such as
     Debian's.
+
+    `healthcheck` compares the packages that the script is certain to import, and what they require.
+    With no script named it takes the folder's scripts, and samples each other package: its entry
+    file, its largest files, and the names in its top folder. Damage there has it compared in full.
     """
     compared = "hashes" if settings.deep else "sizes"
     yield Summary(f"{count(damage.compared, 'importable file')}, compared by their {compared}")

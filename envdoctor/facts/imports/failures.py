@@ -22,6 +22,7 @@ from envdoctor.facts.native.survey import LoaderSurvey
 from envdoctor.facts.packages.damaged_files import FileDamage
 from envdoctor.facts.packages.file_lists import FileLists
 from envdoctor.facts.packages.installed import Packages
+from envdoctor.facts.packages.scope import Scope
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.python.site import Site
 from envdoctor.facts.python.stdlib import StandardModules
@@ -80,17 +81,18 @@ def suspect_versions(
     frameworks: Frameworks,
     site: Site,
     interpreter: Interpreter,
+    scope: Scope,
 ) -> _VersionSuspicions:
     torch = frameworks.get("torch")
-    return _VersionSuspicions(
-        (
-            *numpy_abi.suspicions(packages, binaries, settings.deep),
-            *(torch_abi.suspicions(torch, binaries) if torch else ()),
-            *known_pair.suspicions(packages),
-            *protobuf.suspicions(packages, lists),
-            *removed_module.suspicions(packages, lists, site, interpreter),
-        )
+    binaries = Binaries(tuple(c for c in binaries.packages if scope.includes(c.package)))
+    found = (
+        *numpy_abi.suspicions(packages, binaries, scope, settings.deep),
+        *(torch_abi.suspicions(torch, binaries) if torch else ()),
+        *known_pair.suspicions(packages),
+        *protobuf.suspicions(packages, lists),
+        *removed_module.suspicions(packages, lists, site, interpreter, scope),
     )
+    return _VersionSuspicions(tuple(s for s in found if not s.package or scope.includes(s.package)))
 
 
 @probe

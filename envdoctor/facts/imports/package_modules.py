@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from envdoctor.base.files import names_in
-from envdoctor.facts.native.binaries import TEST_FOLDERS, top_levels_of
-from envdoctor.facts.packages.file_lists import FileLists
+from envdoctor.facts.native.binaries import TEST_FOLDERS
+from envdoctor.facts.packages.file_lists import FileLists, top_levels_of
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.source.model import Import, Source

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor.base.files import names_in, text_or_empty
-from envdoctor.facts.packages.file_lists import FileList, FileLists
+from envdoctor.facts.packages.file_lists import FileList, FileLists, top_levels_of
 from envdoctor.facts.packages.installed import Packages
+from envdoctor.facts.packages.scope import Scope
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.python.site import Site
 from envdoctor.model.declarations import probe
@@ -18,6 +19,7 @@ from envdoctor.model.distribution import Distribution
 
 TEST_FOLDERS = frozenset(("tests", "test", "__pycache__"))
 _MOST_FOLDERS_WALKED = 400
+_FOLDERS_SAMPLED = 200
 
 
 class Binary(NamedTuple):
@@ -28,6 +30,8 @@ class Binary(NamedTuple):
     """Its dotted name if it is named like an extension module, else empty."""
     foreign: bool
     """Its suffix is another Python's, so this one does not see it."""
+    size: int = 0
+    """As recorded, if it is."""
 
     @property
     def name(self) -> str:
@@ -83,17 +87,17 @@ def spelled_out(tag: str, interpreter: Interpreter) -> tuple[str, str]:
 
 @probe
 def list_binaries(
-    packages: Packages, lists: FileLists, site: Site, interpreter: Interpreter
+    packages: Packages, lists: FileLists, site: Site, interpreter: Interpreter, scope: Scope
 ) -> Binaries:
     found = []
     loose = {at: list(filter(_is_compiled, names)) for at, names in site.listings.items()}
     for package in (*packages, *_unrecorded(packages, lists, site)):
         listing = lists.by_record.get(package.record)
-        relatives = _compiled_files(package, listing, loose.get(package.location, []))
+        sizes = _compiled_files(package, listing, loose.get(package.location, []), scope)
         location, suffixes = str(package.location), interpreter.extension_suffixes
         binaries = tuple(
-            _binary(location, relative, suffixes)
-            for relative in relatives
+            _binary(location, relative, size, suffixes)
+            for relative, size in sizes.items()
             if TEST_FOLDERS.isdisjoint(relative.split("/"))
         )
         if binaries:
@@ -101,20 +105,25 @@ def list_binaries(
     return Binaries(tuple(found))
 
 
-def _compiled_files(package: Distribution, listing: FileList | None, loose: list[str]) -> list[str]:
-    """`loose` are the compiled files that lie directly in its location."""
-    listed = [row.path for row in listing.binaries if _is_compiled(row.path)] if listing else []
+def _compiled_files(
+    package: Distribution, listing: FileList | None, loose: list[str], scope: Scope
+) -> dict[str, int]:
+    """Returns each with its recorded size. `loose` are those that lie directly in its location."""
+    rows = listing.binaries if listing else []
+    listed = {row.path: row.size or 0 for row in rows if _is_compiled(row.path)}
     # A short list may have been cut, or written before the module was compiled in its place.
     if listed or (listing and not listing.is_short):
         return listed
     names = top_levels_of(package, listing)
+    most = scope.share(package, _MOST_FOLDERS_WALKED, _FOLDERS_SAMPLED)
     if listing and listing.ending_in(".py"):  # a namespace's folder holds others' files too
         names = [name for name in names if listing.row(f"{name}/__init__.py")]
+        most = scope.share(package, _MOST_FOLDERS_WALKED, _FOLDERS_SAMPLED // 8, least=0)
     own = (name for name in loose if name.partition(".")[0] in names)
-    return [*own, *_on_disk(package.location, names)]
+    return dict.fromkeys((*own, *_on_disk(package.location, names, most)), 0)
 
 
-def _binary(location: str, relative: str, suffixes: tuple[str, ...]) -> Binary:
+def _binary(location: str, relative: str, size: int, suffixes: tuple[str, ...]) -> Binary:
     stem, _, ending = relative.rpartition("/")[2].partition(".")
     if ".cpython-" in ending:  # mpi4py picks one of MPI.mpich.cpython-… and its siblings
         ending = ending[ending.index("cpython-") :]
@@ -123,19 +132,12 @@ def _binary(location: str, relative: str, suffixes: tuple[str, ...]) -> Binary:
     is_module = tagged or ending == "pyd" or (ending == "so" and not stem.startswith("lib"))
     module = module_name(relative) if is_module else ""
     path = relative if relative.startswith("/") else f"{location}/{relative}"
-    return Binary(path, relative, module, bool(module) and f".{ending}" not in suffixes)
+    return Binary(path, relative, module, bool(module) and f".{ending}" not in suffixes, size)
 
 
-def top_levels_of(package: Distribution, listing: FileList | None) -> list[str]:
-    """Without a file list, as the system's and many of conda's are, its name must do."""
-    if listing and listing.top_levels:
-        return sorted(listing.top_levels)
-    return [name for name in [package.title.replace("-", "_")] if name.isidentifier()]
-
-
-def _on_disk(location: Path, top_levels: list[str]) -> Iterator[str]:
+def _on_disk(location: Path, top_levels: list[str], most: int) -> Iterator[str]:
     folders = list(top_levels)
-    for folder in itertools.islice(folders, _MOST_FOLDERS_WALKED):
+    for folder in itertools.islice(folders, most):
         for name in names_in(f"{location}/{folder}"):
             if "." not in name and name not in TEST_FOLDERS:
                 folders.append(f"{folder}/{name}")

@@ -13,6 +13,7 @@ from envdoctor.facts.native.binaries import Binaries, Binary, Compiled, front_of
 from envdoctor.facts.native.elf import Elf, NotElf
 from envdoctor.facts.native.loader import Copy, Loader
 from envdoctor.facts.native.symbols import lost_symbol, unresolved_symbol
+from envdoctor.facts.packages.scope import Scope
 from envdoctor.facts.source.model import Source
 from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.model.declarations import probe
@@ -25,6 +26,7 @@ _OF_SPARES = ("missing", "machine", "libc")
 OF_FRAMEWORKS = ("libtorch", "libc10", "libcu", "libnv", "libnccl")
 _MOST_MODULES_LINKED = 4
 _DEEPEST = 40
+_BINARIES_SAMPLED = 36
 _C_LIBRARY = "libc.so.6"
 
 
@@ -60,15 +62,27 @@ class LoaderSurvey(NamedTuple):
 
 
 @probe
-def survey_binaries(loader: Loader, binaries: Binaries, source: Source | None) -> LoaderSurvey:
-    return LoaderSurvey(_Survey(binaries, loader, source).suspects())
+def survey_binaries(
+    loader: Loader, binaries: Binaries, source: Source | None, scope: Scope
+) -> LoaderSurvey:
+    others = [c for c in binaries.packages if scope.sampled and not scope.is_whole(c.package)]
+    samples = [_sample(compiled, max(2, _BINARIES_SAMPLED // len(others))) for compiled in others]
+    in_doubt = [s.package for s in _Survey(binaries, loader, source).suspects(samples)]
+    chosen = [c for c in binaries.packages if scope.is_whole(c.package) or c.package in in_doubt]
+    return LoaderSurvey(_Survey(binaries, loader, source).suspects(chosen))
+
+
+def _sample(compiled: Compiled, most: int) -> Compiled:
+    """Returns it with only its largest modules, which link to the most, and then libraries."""
+    ranked = sorted(compiled.binaries, key=lambda binary: (not binary.module, -binary.size))
+    return compiled._replace(binaries=tuple(ranked[:most]))
 
 
 class _Survey:
     """Each library is followed once, as it is loaded once in a process."""
 
     def __init__(self, binaries: Binaries, loader: Loader, source: Source | None) -> None:
-        self._binaries, self._loader, self._source = binaries, loader, source
+        self._loader, self._source = loader, source
         self._obstacles: dict[str, list[Obstacle]] = {}
         self._winners: dict[tuple[str, object], Copy | None] = {}
         self._hidden: dict[str, str | None] = {}
@@ -79,8 +93,7 @@ class _Survey:
             for binary in compiled.binaries
         }
 
-    def suspects(self) -> list[Suspect]:
-        packages = self._binaries.packages
+    def suspects(self, packages: list[Compiled]) -> list[Suspect]:
         # Modules first: the libraries under them inherit their RPATH.
         found = list(map(self._of_modules, packages))
         suspects = []

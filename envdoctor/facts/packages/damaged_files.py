@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from envdoctor.base.errors import CannotTell
 from envdoctor.base.files import Unreadable, names_in, read_bytes, text_or_empty
 from envdoctor.base.process import Children, child_script
+from envdoctor.base.record import ListedFile
+from envdoctor.base.record_comparison import Differences, differences, importable_rows
 from envdoctor.base.text import canonical_name, decode
 from envdoctor.facts.imports.package_modules import PackageModules
 from envdoctor.facts.native.binaries import module_name, trusted_records
@@ -17,6 +19,7 @@ from envdoctor.facts.packages.file_lists import FileLists
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.packages.overlaps import STRAYS, Overlap, find_overlaps
+from envdoctor.facts.packages.scope import Scope
 from envdoctor.facts.python.site import Site
 from envdoctor.facts.source.parsing import parse_exactly
 from envdoctor.model.declarations import probe
@@ -26,9 +29,7 @@ from envdoctor.model.settings import Settings
 State = Literal["missing", "cut short", "corrupt", "shrunk", "edited"]
 """`shrunk` is damage if the import fails or most of the file is gone. `edited` never is."""
 
-_Rows = list[tuple[str, int | None, int]]
-"""Paths, each with its recorded size, and its size on disk or -1."""
-
+_FILES_SAMPLED = 180
 _WORST_FIRST = ("cut short", "corrupt", "missing", "shrunk", "edited")
 INSTALLERS = ("pip", "setuptools", "wheel")
 _SPARE_FOLDERS = STRAYS - {"testing", "build", "bin", "setup", "script", "scripts"} | {
@@ -86,12 +87,14 @@ class FileDamage(NamedTuple):
 
 class _Comparison(NamedTuple):
     files: int
-    differences: dict[Path, _Rows]
+    differences: dict[Path, Differences]
     """By record."""
 
 
 @probe
 def compare_with_records(settings: Settings, site: Site, children: Children) -> _Comparison:
+    if settings.errors_only:  # starting the child would cost more than the few files in scope
+        return _Comparison(0, {})
     folders = list(site.listings)
     mode = "hashes" if settings.deep else "sizes"
     result = children.run_own_python(child_script("compare_files"), mode, *map(str, folders))
@@ -110,20 +113,25 @@ def find_file_damage(
     lists: FileLists,
     graph: DependencyGraph,
     modules: PackageModules,
+    scope: Scope,
 ) -> FileDamage:
-    differences, records = comparison.differences, trusted_records(packages)
+    records = trusted_records(packages)
+    shared = [o for o in find_overlaps(records, lists) if any(map(scope.includes, o.packages))]
+    disputed = {package.name for overlap in shared for package in overlap.packages}
+    if scope.reached is not None:
+        comparison = _compare(records, lists, scope._replace(reached=scope.reached | disputed))
+    differing = comparison.differences
     overlaps = []
-    for overlap in find_overlaps(records, lists):
+    for overlap in shared:
         if overlap.paths:
-            in_use = min(overlap.packages, key=lambda p: len(differences.get(p.record, ())))
+            in_use = min(overlap.packages, key=lambda p: len(differing.get(p.record, ())))
         else:  # the hidden file is another package's
             in_use = min(overlap.packages, key=lambda p: bool(lists.of(p).row(overlap.example)))
-        files = _assess(in_use, differences.get(in_use.record, []))
+        files = _assess(in_use, differing.get(in_use.record, []))
         overlaps.append(OverwrittenPackages(overlap, DamagedPackage(in_use, files)))
-    disputed = {package.name for found in overlaps for package in found.overlap.packages}
     damaged = []
     for package in records:
-        rows = [] if package.name in disputed else differences.get(package.record, [])
+        rows = [] if package.name in disputed else differing.get(package.record, [])
         # A file that is there in another package's version is not damaged.
         own = [row for row in rows if row[2] < 0 or not modules.is_shared(package, row[0])]
         if files := _assess(package, own):
@@ -132,7 +140,33 @@ def find_file_damage(
     return FileDamage(comparison.files, damaged, overlaps)
 
 
-def _assess(package: Distribution, rows: _Rows) -> list[DamagedFile]:
+def _compare(records: list[Distribution], lists: FileLists, scope: Scope) -> _Comparison:
+    compared, found = 0, {}
+    for package in filter(scope.includes, records):
+        rows, prefix = importable_rows(lists.of(package)), f"{package.location}/"
+        if (most := scope.share(package, len(rows), _FILES_SAMPLED)) < len(rows):
+            sample = _sample(rows, prefix, most)
+            if all(
+                file.state == "edited" for file in _assess(package, differences(sample, prefix))
+            ):
+                compared += len(sample)
+                continue
+        compared += len(rows)
+        found[package.record] = differences(rows, prefix)
+    return _Comparison(compared, found)
+
+
+def _sample(rows: list[ListedFile], prefix: str, most: int) -> list[ListedFile]:
+    """Returns the entry files, the largest others, and a file of each part that is gone."""
+    entries = [row for row in rows if re.fullmatch(r"\w+(/__init__)?\.py", row.path)]
+    by_size = sorted(rows, key=lambda row: -(row.size or 0))
+    sample = list(dict.fromkeys(entries + by_size))[:most]
+    parts = {tuple(row.path.split("/")[:2]): row for row in reversed(rows) if "/" in row.path}
+    present = {folder: names_in(prefix + folder) for folder in {folder for folder, _ in parts}}
+    return sample + [row for (folder, name), row in parts.items() if name not in present[folder]]
+
+
+def _assess(package: Distribution, rows: Differences) -> list[DamagedFile]:
     strays = STRAYS - {package.name}
     spare: dict[str, bool] = {}
     found = []

@@ -24,6 +24,13 @@ class FileLists(NamedTuple):
         return self.by_record[distribution.record]
 
 
+def top_levels_of(package: Distribution, listing: FileList | None) -> list[str]:
+    """Without a file list, as the system's and many of conda's are, its name must do."""
+    if listing and listing.top_levels:
+        return sorted(listing.top_levels)
+    return [name for name in [package.title.replace("-", "_")] if name.isidentifier()]
+
+
 @probe
 def read_file_lists(packages: Packages) -> FileLists:
     return FileLists({package.record: FileList(package) for package in packages.records})

@@ -61,6 +61,10 @@ def libraries_load(
     modules do, and otherwise a note. Back ends that a package tries and does without are left
     alone. So is the NVIDIA driver, unless the script imports a package that links to it.
 
+    `healthcheck` reads the packages that the script is certain to import, and what they require.
+    With no script named it takes the folder's scripts, and of each other package the largest
+    modules, and the rest only if one of those is in doubt.
+
     Linux only. It does not see editable installs, libraries opened by name at run time, or a
     clash that depends on the order of two imports; `python.imports` with `--deep` may.
     """

@@ -61,7 +61,8 @@ def metadata_is_sound(
     A .pth file or egg-link whose folder is missing is a note, since it may be mounted later. It
     leaves alone a .pth file that this Python can decode, the same project in two folders, and what
     conda and distributions do on purpose, such as leaving RECORD out. It does not look inside
-    zipped eggs, and the packages' own files are for packages.files.
+    zipped eggs, and the packages' own files are for packages.files. `healthcheck` leaves out
+    the files inside each record, whose faults are only warnings.
     """
     yield Summary(f"{count(len(packages.records), 'record')} read")
     # What `fix` can do comes first, since pip may choke on it.

@@ -64,7 +64,7 @@ def examine_metadata(
     context = MetadataContext(site, startup, packages, file_lists, children, settings.variables)
     owners = _Owners(context)
     found: list[MetadataFault] = []
-    for fault in itertools.chain(_of_folders(context), _of_records(context)):
+    for fault in itertools.chain(_of_folders(context), _of_records(context, settings)):
         owner = next(filter(None, map(owners.of, fault.moved or [fault.path])), None)
         if owner and fault.if_managed == "usual":
             continue
@@ -96,7 +96,7 @@ def _of_folders(context: MetadataContext) -> Iterator[MetadataFault]:
             yield from _egg_beside_a_record(egg, name, version, context)
 
 
-def _of_records(context: MetadataContext) -> Iterator[MetadataFault]:
+def _of_records(context: MetadataContext, settings: Settings) -> Iterator[MetadataFault]:
     namesakes: dict[tuple[Path, str], list[Distribution]] = {}
     for record in context.packages.records:
         namesakes.setdefault((record.location, record.name), []).append(record)
@@ -108,6 +108,8 @@ def _of_records(context: MetadataContext) -> Iterator[MetadataFault]:
             superseded += [record for record in records if record not in kept]
             if fault:
                 yield fault
+    if settings.errors_only:  # what is inside a record gives warnings only
+        return
     for record in context.packages.records:
         if record not in superseded:
             yield from examine_record(record, context)

@@ -76,6 +76,8 @@ def interpreter_starts(
       the one on PATH. They explain "I installed it, and it still isn't found". Also a
       sitecustomize.py or an LD_PRELOAD that fails at every start, and a Python older than 3.6.
     - Note: a foreign or broken `pip` where the target has no pip of its own.
+
+    `healthcheck` does not look at `pip`.
     """
     interpreter = startup.interpreter
     yield Glance("System", system.name + (", in a container" if system.in_container else ""))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envdoctor import (
     Children,
     Interpreter,
+    NotApplicable,
     Settings,
     Site,
     Target,
@@ -48,6 +49,8 @@ class PipOnPath(NamedTuple):
 def find_pip(
     settings: Settings, target: Target, interpreter: Interpreter, site: Site, children: Children
 ) -> PipOnPath:
+    if settings.errors_only:
+        raise NotApplicable("a foreign pip is only a warning")
     program = find_program("pip", settings.variables) or find_program("pip3", settings.variables)
     folders = site.own if target.venv else site.listings
     records = [name for folder in folders for name in site.listings[folder]]

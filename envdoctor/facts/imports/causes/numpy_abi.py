@@ -13,11 +13,13 @@ from envdoctor.facts.native.binaries import Binaries, Binary, Compiled
 from envdoctor.facts.native.elf import NotElf
 from envdoctor.facts.native.sections import Sections
 from envdoctor.facts.packages.installed import Packages
+from envdoctor.facts.packages.scope import Scope
 
 SIGNS = ("numpy.dtype size changed", "_ARRAY_API", "multiarray failed", "NumPy 1.x")
 _C_API, _NUMPY_2 = b"_ARRAY_API", b"numpy._core"
 _NUMPY_1 = (b"numpy.core._multiarray_umath\0", b"numpy.core.multiarray\0")
 _MOST_MODULES_SEARCHED = 12
+_PACKAGES_SAMPLED = 25
 # How much constant data is searched in a package that is known to use NumPy, and in any other.
 _BUDGET, _SMALL_BUDGET = 64 * MIB, MIB // 2
 
@@ -26,7 +28,9 @@ class BuiltForNumpy1(NamedTuple):
     file: str
 
 
-def suspicions(packages: Packages, binaries: Binaries, deep: bool) -> Iterator[Suspicion]:
+def suspicions(
+    packages: Packages, binaries: Binaries, scope: Scope, deep: bool
+) -> Iterator[Suspicion]:
     numpy = packages.get("numpy")
     if numpy is None or numpy.release < (2,):
         return
@@ -40,6 +44,8 @@ def suspicions(packages: Packages, binaries: Binaries, deep: bool) -> Iterator[S
         if package is numpy or not compiled.modules or (is_settled and is_large and not deep):
             continue
         uses_numpy = deep or first_fit or any(r[:5].lower() == "numpy" for r in package.requires)
+        if not uses_numpy and not scope.share(package, 1, _PACKAGES_SAMPLED, least=0):
+            continue
         if old := _numpy_1_binary(compiled, _BUDGET if uses_numpy else _SMALL_BUDGET):
             confirm = _confirm(BuiltForNumpy1(old.relative))
             yield Suspicion(package, confirm, old.relative, only(old.module))

@@ -10,42 +10,47 @@ from envdoctor.facts.imports.suspicion import Suspicion, by_signs, only
 from envdoctor.facts.native.binaries import TEST_FOLDERS
 from envdoctor.facts.packages.file_lists import FileList, FileLists
 from envdoctor.facts.packages.installed import Packages
+from envdoctor.facts.packages.scope import Scope
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.facts.python.site import Site
 from envdoctor.knowledge.removed_modules import modules_absent_from
 from envdoctor.model.distribution import Distribution
 
 _MOST_FILES_FOLLOWED = 16
+_FILES_SAMPLED = 32
 _LARGEST_SOURCE = 1 << 20
 
 
 def suspicions(
-    packages: Packages, lists: FileLists, site: Site, interpreter: Interpreter
+    packages: Packages, lists: FileLists, site: Site, interpreter: Interpreter, scope: Scope
 ) -> Iterator[Suspicion]:
     """The cause is a `RemovedModule`."""
     present = {name.removesuffix(".py") for names in site.listings.values() for name in names}
     absent = modules_absent_from(interpreter.version)
     gone = [name for name, module in absent.items() if present.isdisjoint((name, module.shim))]
     known = knowledge.table("compatibility")["imports_removed"]
-    for package in packages:
+    for package in filter(scope.includes, packages):
         row = known.get(package.name, {})
         if row.get("imports") in gone and satisfies(package.version, row["versions"]):
             file, name = "", row["imports"]
         else:
-            file, name = _first_import_of(gone, package, lists.of(package))
+            file, name = _first_import_of(gone, package, lists.of(package), scope)
         if name:
             confirm = by_signs(absent[name], [f"No module named '{name}'"])
             yield Suspicion(package, confirm, file, only("" if file else row.get("module", "")))
 
 
-def _first_import_of(gone: list[str], package: Distribution, listing: FileList) -> tuple[str, str]:
+def _first_import_of(
+    gone: list[str], package: Distribution, listing: FileList, scope: Scope
+) -> tuple[str, str]:
     """Returns the file and the module, or two empty strings."""
     # This metadata version came in late 2024, so a large package with it has met current
     # Pythons. A small one may be an old source release that pip built today.
     head = package.metadata[:21] if isinstance(package.metadata, bytes) else b""
     is_recent = head >= b"Metadata-Version: 2.4" and not listing.is_short
-    most = 1 if is_recent else _MOST_FILES_FOLLOWED
-    for top_level in sorted(listing.top_levels - TEST_FOLDERS)[:3]:
+    usual, least = (1, 0) if is_recent else (_MOST_FILES_FOLLOWED, 1)
+    most = scope.share(package, usual, _FILES_SAMPLED, least)
+    for top_level in sorted(listing.top_levels - TEST_FOLDERS)[:3] if most else ():
         for file, code in _first_sources(package, top_level, listing, most):
             for name in re.findall(r"\n(?:import|from) (\w+)", f"\n{code}"):
                 if name in gone:
