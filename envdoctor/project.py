@@ -2,10 +2,21 @@
 
 from envdoctor.base.specs import Spec, can_be_met, marker_holds, parse_spec, satisfies
 from envdoctor.facts.project.discovery import read_project
-from envdoctor.facts.project.model import Problem, Project, ProjectRequirement, Role
+from envdoctor.facts.project.model import (
+    Lock,
+    LockedPackage,
+    PackageSource,
+    Problem,
+    Project,
+    ProjectRequirement,
+    Role,
+)
 from envdoctor.knowledge.project_names import conda_kind, meant_by, twins_of
 
 __all__ = [
+    "Lock",
+    "LockedPackage",
+    "PackageSource",
     "Problem",
     "Project",
     "ProjectRequirement",

@@ -11,6 +11,7 @@ from envdoctor.base.errors import UsageError
 from envdoctor.base.files import each_name_in, parse_toml, text_or_empty
 from envdoctor.base.tasks import Task
 from envdoctor.base.units import parse_duration, parse_size
+from envdoctor.facts.project.conda_files import conda_files_among
 from envdoctor.facts.python.target import interpreter_named, is_safe_to_start, users_variables
 from envdoctor.model.settings import Settings
 
@@ -18,7 +19,11 @@ FORMATS = ("text", "json", "markdown", "junit")
 _TIMEOUT, _DEEP_TIMEOUT, _HEALTHCHECK_TIMEOUT = 30.0, 600.0, 10.0
 _LEAST_PATIENCE = 2.0
 _PROJECT_MARKS = r"\.git|pyproject\.toml"
-_NEAR_PROJECT_MARKS = rf"{_PROJECT_MARKS}|setup\.py|environment\.ya?ml|requirements.*\.txt"
+_NEAR_PROJECT_MARKS = (
+    rf"{_PROJECT_MARKS}|setup\.(py|cfg)|pipfile(\.lock)?|(uv|poetry)\.lock"
+    r"|requirements.*\.(txt|in)|environment\.ya?ml"
+)
+_CONDA_NAMES = r"envs|(env|conda([-_]env(ironment)?)?)\.ya?ml"  # Hydra has such names too
 _NAMES = (list, str), "a list of strings"
 _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "python": ((str,), "a path"),
@@ -135,8 +140,12 @@ def _project_folder(folder: Path, working_folder: Path) -> Path:
         if not near and (str(candidate) == home or candidate == candidate.parent):
             break
         marks = _NEAR_PROJECT_MARKS if near else _PROJECT_MARKS
-        if any(map(re.compile(marks, re.I).fullmatch, each_name_in(candidate))):
-            return candidate
+        is_mark, may_be_condas = re.compile(marks, re.I), re.compile(_CONDA_NAMES, re.I)
+        for name in each_name_in(candidate):
+            if is_mark.fullmatch(name):
+                return candidate
+            if near and may_be_condas.fullmatch(name) and any(conda_files_among(candidate, [name])):
+                return candidate
     return folder
 
 

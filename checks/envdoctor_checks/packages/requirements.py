@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from envdoctor import (
@@ -22,10 +22,11 @@ from envdoctor import (
     wish,
 )
 from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.locked import LockedVersions
 from envdoctor.facts.packages.requirements import Requirement, Requirements
 from envdoctor.frameworks import is_framework
 from envdoctor.model.findings import SEVERITIES
-from envdoctor.project import Project, meant_by
+from envdoctor.project import Project, meant_by, satisfies
 
 _MOST_FAULTS = 200
 _MOST_NOTES = 5
@@ -39,25 +40,44 @@ def requirements_are_met(
     startup: Startup,
     inventory: Inventory | None,
     requirements: Requirements | None,
+    locked: LockedVersions | None,
 ) -> Iterator[Result]:
     """Are the packages' and the project's requirements met?
 
-    It reads requirements*.txt, requirements/, pyproject.toml and environment.yml, and what each
-    installed package requires, by the target's markers and with the extras that are asked for.
+    It reads what each installed package requires, by the target's markers and with the extras that
+    are asked for, and the project's files: requirements*.txt, requirements/, a requirements*.in
+    with no .txt beside it, pyproject.toml, setup.py, setup.cfg, Pipfile, Pipfile.lock, uv.lock,
+    poetry.lock, and conda's environment files under any name, also in envs/. For a script that
+    lists its dependencies in a PEP 723 block, that block counts in their place.
 
-    - Error: a main requirement of the project is missing or has the wrong version.
+    - Error: a main requirement of the project is missing or outside its declared range.
     - Warning: installed packages conflict, or a project file cannot be read or parsed.
     - Note: an unmet dev, docs or optional requirement, or one of a package that the system or
-      conda installed, or another build (opencv-python-headless) in place of the one named.
+      conda installed, or another build (opencv-python-headless) in place of the one named, or a
+      file or a part of one that was not read.
 
     Of alternative files, such as requirements-cpu.txt and requirements-gpu.txt, the one that fits
-    best counts, and only if there is no main file. A fix names the range that suits every requirer
-    and pins the installed frameworks; one that replaces a framework says so. It uses the indexes
-    that the project names.
+    best counts, and only if there is no main file. Beside setup.py or setup.cfg alone, one counts
+    if three quarters of what it adds are installed. A Pipfile, or a lock without its manifest, is
+    an alternative if other files list requirements too.
 
-    No index is asked, so a fix may ask for a release that does not exist. setup.py, setup.cfg,
-    remote `-r` files and paths without a project name are not read. The limits are 200 files of
-    4 MiB (256 KiB of YAML) and 10,000 requirements.
+    setup.py is never run. Its names, lists, loops, helper functions and reads of the project's
+    files are followed in the source. A requirement that depends on the platform, a variable or an
+    imported function is optional or left out.
+
+    Of a lock, only what the main requirements reach on the target counts. A missing package is an
+    error if the project or an installed package asks for it. A version that only differs from the
+    lock is a note, or a warning if no file declares a range.
+
+    A fix names the range that suits every requirer, or the locked version if Python and the other
+    packages match the lock. It pins the installed frameworks; one that replaces a framework says
+    so. It uses the indexes that the project names. A package that is tied to a private index is
+    fetched from that one alone, and gets no command if the address may hold a secret.
+
+    No index is asked, so a fix may ask for a release that does not exist. Remote `-r` files, paths
+    without a project name, pixi.toml and other tools' locks are not read. Among more than 12 YAML
+    files in a folder, only those with a name such as env or conda are opened. The limits are 200
+    files of 4 MiB (256 KiB of YAML, 1 MiB of setup.py, 16 MiB of a lock) and 10,000 requirements.
     """
     for problem in project.problems:
         yield warning(
@@ -66,25 +86,57 @@ def requirements_are_met(
             evidence=problem.details,
             fixes=[Fix("Repair the file: until then, its requirements are not all checked")],
         )
+    warned_of = {shell.short_path(problem.file, project.folder) for problem in project.problems}
+    if unread := [phrase for phrase in project.unread if phrase not in warned_of]:
+        yield note(
+            f"Not read: {'; '.join(unread[:_MOST_NOTES])}",
+            subject="(unread)",
+            evidence=unread[_MOST_NOTES:][:_MOST_FAULTS],
+        )
     if inventory:
         yield Recorded(
             "packages", {package.name: package.version for package in inventory.packages}
         )
-    if not (startup.interpreter and inventory and requirements):
+    if not (startup.interpreter and inventory and requirements and locked):
         raise NotApplicable("the target Python does not start")
     whose = count(len(inventory.packages), "package")
     if project.requirements:
         whose += " and the project"
-    unmet = _UnmetRequirements(settings.working_folder, requirements, inventory)
+    unmet = _UnmetRequirements(settings.working_folder, requirements, inventory, locked)
     yield Summary(f"{'nothing essential' if unmet.by_name else 'nothing'} is unmet for {whose}")
     yield from unmet.findings()
+    yield from _differences_from_lock(settings.working_folder, locked, inventory, unmet.by_name)
+
+
+def _differences_from_lock(
+    folder: Path, locked: LockedVersions, inventory: Inventory, reported: Collection[str]
+) -> Iterator[Finding]:
+    names = [name for name in locked.differing if name not in reported]
+    if not (locked.lock and names):
+        return
+    file = shell.short_path(locked.lock.file, folder)
+    evidence = [
+        f"{name} {inventory.version(name)} is installed, and {file} has "
+        + " or ".join(package.version for package in locked.packages[name])
+        for name in names[:_MOST_EVIDENCE]
+    ]
+    message = f"{file} has another version of {listed(names, 8)}"
+    if not locked.lock.states_all:
+        yield note(message, subject="(lock)", evidence=evidence)
+        return
+    pins = [Install(f"{name}=={locked.version(name)}") for name in names if locked.version(name)]
+    fixes = [wish("Install the locked versions", *pins)] if pins else []
+    yield warning(message, subject="(lock)", evidence=evidence, fixes=fixes)
 
 
 class _UnmetRequirements:
     """One finding for each required project."""
 
-    def __init__(self, folder: Path, requirements: Requirements, inventory: Inventory) -> None:
+    def __init__(
+        self, folder: Path, requirements: Requirements, inventory: Inventory, locked: LockedVersions
+    ) -> None:
         self._folder, self._on, self._inventory = folder, requirements.on, inventory
+        self._locked = locked
         self.by_name = requirements.unmet()
 
     def findings(self) -> Iterator[Finding]:
@@ -167,7 +219,20 @@ class _UnmetRequirements:
             return [keeping]
         if self._is_framework(name) and not first.line:
             return [keeping, wish("", Install(name))]
-        return [wish("", *map(Install, self._tied_to_framework(name) or [name]))]
+        names = self._tied_to_framework(name) or [name]
+        as_locked = [self._as_locked(other) for other in names]
+        in_range = wish("", *map(Install, names))
+        return [in_range] if as_locked == names else [wish("", *map(Install, as_locked)), in_range]
+
+    def _as_locked(self, name: str) -> str:
+        """Returns it with its locked version, which only fits the lock's Python and packages."""
+        version = self._locked.version(name)
+        ranges = (r.spec.specifier for r in self._on[name] if r.binding)
+        fits = version and all(satisfies(version, specifier) for specifier in ranges)
+        rest_match = all(other in self.by_name for other in self._locked.differing)
+        return (
+            f"{name}=={version}" if fits and rest_match and "python" not in self.by_name else name
+        )
 
     def _tied_to_framework(self, name: str) -> list[str]:
         """Returns the project's torch and torchvision, say: they fit only each other."""

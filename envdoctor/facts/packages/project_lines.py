@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from envdoctor.base.specs import marker_holds
+from envdoctor.base.specs import Spec, marker_holds
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.locked import LockedVersions
 from envdoctor.facts.project.model import Project, ProjectRequirement
 from envdoctor.knowledge.project_names import conda_kind
 from envdoctor.model.findings import Severity
@@ -14,7 +15,7 @@ _Met = dict[ProjectRequirement, bool]
 
 
 def weigh_lines(
-    project: Project, inventory: Inventory, graph: DependencyGraph
+    project: Project, inventory: Inventory, graph: DependencyGraph, locked: LockedVersions
 ) -> list[tuple[ProjectRequirement, Severity, bool]]:
     """Returns each line that applies to the target, its severity, and whether it is met."""
     met = dict(_applicable(project, inventory))
@@ -24,6 +25,9 @@ def weigh_lines(
             alternatives.setdefault(line.root, {})[line] = met[line]
     main_files = {line.file for line in met if line.role == "main" and line.name != "python"}
     chosen = _chosen(project, inventory, alternatives, main_files)
+    if not chosen and all(file.stem.lower() == "setup" for file in main_files):
+        declared = graph.with_dependencies(line.name for line in met if line.role == "main")
+        chosen = _mostly_installed(alternatives, declared)
     # requirements-gpu.txt, if it is met, overrules what requirements.txt says of torch.
     overruled = {
         line.name
@@ -49,7 +53,24 @@ def weigh_lines(
         place, severity = (line.file, line.line, line.spec), severity_of(line)
         if place not in distinct or distinct[place][1] == "note" != severity:
             distinct[place] = line, severity, met[line]
-    return list(distinct.values())
+    lacking = _lacking_from_lock(locked, asked, inventory, graph)
+    return [*distinct.values(), *((line, "error", False) for line in lacking)]
+
+
+def _lacking_from_lock(
+    locked: LockedVersions,
+    asked: set[str],
+    inventory: Inventory,
+    graph: DependencyGraph,
+) -> Iterator[ProjectRequirement]:
+    """The lock alone is no evidence: another build, such as PyTorch's for CPUs, needs less."""
+    needed = graph.with_dependencies(asked) if locked.lock else set()
+    for name in sorted((needed - asked) & locked.packages.keys()):
+        if locked.lock and not inventory.meets(Spec(name)):
+            users = (inventory.packages.get(user) for user in needed & {*graph.required_by(name)})
+            if any(user and not inventory.is_managed(user) for user in users):
+                file, line = locked.lock.file, locked.packages[name][0].line
+                yield ProjectRequirement(Spec(name), file, line, "main", file)
 
 
 def _applicable(
@@ -67,12 +88,12 @@ def _chosen(
     project: Project, inventory: Inventory, alternatives: dict[Path, _Met], main_files: set[Path]
 ) -> Path | None:
     """Returns the alternative that this environment was evidently made from, if it needs one."""
-    if inventory.is_conda and len(project.conda_files) == 1:
-        conda = project.conda_files[0]
-        lines = alternatives.get(conda.file, {})
-        includes_main = any(line.file in main_files for line in lines)
-        if lines and (includes_main or conda.name == inventory.prefix.name):
-            return conda.file
+    condas = [conda for conda in project.conda_files if conda.file in alternatives]
+    named = [conda for conda in condas if conda.name == inventory.prefix.name]
+    if inventory.is_conda and len(named or condas) == 1:
+        file = (named or condas)[0].file
+        if named or any(line.file in main_files for line in alternatives[file]):
+            return file
     if main_files:
         return None
 
@@ -81,6 +102,20 @@ def _chosen(
         return unmet, (root.suffix.lower() == ".txt") == inventory.is_conda
 
     return min(alternatives, key=distance, default=None)
+
+
+def _mostly_installed(alternatives: dict[Path, _Met], declared: set[str]) -> Path | None:
+    """Returns the one whose additions to setup.py are nearly all there, so that it was used.
+
+    Research code names a few packages in setup.py, and the rest in environment.yml.
+    """
+    shares = {}
+    for root, lines in alternatives.items():
+        added = [is_met for line, is_met in lines.items() if line.name not in declared]
+        shares[root] = sum(added) / len(added) if added else 0.0
+    return max(
+        (root for root in shares if shares[root] >= 0.75), key=shares.__getitem__, default=None
+    )
 
 
 def _conda_severity(line: ProjectRequirement, inventory: Inventory) -> Severity:

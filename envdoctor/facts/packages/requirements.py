@@ -8,6 +8,7 @@ from envdoctor.base import shell
 from envdoctor.base.specs import Spec
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.locked import LockedVersions
 from envdoctor.facts.packages.project_lines import weigh_lines
 from envdoctor.facts.project.model import Project, ProjectRequirement
 from envdoctor.knowledge.project_names import meant_by
@@ -64,14 +65,14 @@ class Requirements(NamedTuple):
 
 @probe
 def gather_requirements(
-    project: Project, inventory: Inventory, graph: DependencyGraph
+    project: Project, inventory: Inventory, graph: DependencyGraph, locked: LockedVersions
 ) -> Requirements:
     requirements = [
         Requirement(spec, package, "warning", inventory.meets(spec))
         for package in inventory.packages
         for spec in (*_python_required_by(package), *graph.requirements_of(package.name))
     ]
-    for line, severity, met in weigh_lines(project, inventory, graph):
+    for line, severity, met in weigh_lines(project, inventory, graph, locked):
         requirements.append(Requirement(line.spec, line, severity, met))
     on: dict[str, list[Requirement]] = {}
     for requirement in (*requirements, *_of_extras(requirements, inventory, graph)):

@@ -8,18 +8,17 @@ from pathlib import Path
 import yaml
 
 from envdoctor.base.specs import LONGEST_REQUIREMENT, Spec, satisfies
-from envdoctor.base.units import MIB
 from envdoctor.facts.project.collector import Collector
+from envdoctor.facts.project.conda_files import LARGEST_YAML
 from envdoctor.facts.project.model import CondaFile, ProjectRequirement, Role
 from envdoctor.facts.project.pip_files import PipFiles
 from envdoctor.knowledge.project_names import name_on_pypi
 
-_LARGEST_FILE = MIB // 4  # PyYAML takes about a second for this much
 _PLATFORMS = {"linux": ("linux", "unix"), "darwin": ("osx", "unix"), "win32": ("win",)}
 
 
 def read_environment(collector: Collector, file: Path, role: Role) -> None:
-    text = collector.text_of(file, limit=_LARGEST_FILE)
+    text = collector.text_of(file, limit=LARGEST_YAML)
     try:
         # Nodes keep their lines, leave `3.10` a string and do not expand aliases.
         document = yaml.compose(text, yaml.SafeLoader)
@@ -27,7 +26,7 @@ def read_environment(collector: Collector, file: Path, role: Role) -> None:
         mark = getattr(failure, "problem_mark", None)
         where = f" (line {mark.line + 1})" if mark else ""
         why = getattr(failure, "problem", None) or getattr(failure, "reason", "it is too deep")
-        collector.complain(file, f"does not parse as YAML: {why}{where}")
+        collector.give_up(file, f"does not parse as YAML: {why}{where}")
         return
     fields = dict(_fields(document))
     entries = fields.get("dependencies")
@@ -35,7 +34,7 @@ def read_environment(collector: Collector, file: Path, role: Role) -> None:
         # Other tools have files of such names too.
         is_condas = file.stem.lower() == "environment"
         if is_condas and ((entries and entries.value) or (document and not fields)):
-            collector.complain(file, "does not parse: it must have a list of dependencies")
+            collector.give_up(file, "does not parse: it must have a list of dependencies")
         return
     name, channels = "".join(_strings(fields.get("name"))), _strings(fields.get("channels"))
     collector.conda_files.append(CondaFile(file, name, channels))

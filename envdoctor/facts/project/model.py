@@ -44,6 +44,35 @@ class CondaFile(NamedTuple):
     channels: tuple[str, ...]
 
 
+class PackageSource(NamedTuple):
+    """Where the project takes a package from, whose name on PyPI may be a stranger's."""
+
+    file: Path
+    options: tuple[str, ...] = ()
+    """pip's arguments for its index. They may hold credentials."""
+    url: str = ""
+    """Its own URL or path, if it is on no index."""
+    serves_all: bool = False
+    """The index takes PyPI's place, so what the package requires comes from there too."""
+
+
+class LockedPackage(NamedTuple):
+    name: str
+    version: str
+    line: int
+    marker: str = ""
+    requires: tuple[Spec, ...] = ()
+    extras: Mapping[str, tuple[Spec, ...]] = {}
+
+
+class Lock(NamedTuple):
+    file: Path
+    packages: Mapping[str, tuple[LockedPackage, ...]]
+    """Those of every platform and every group, by canonical name."""
+    states_all: bool = False
+    """No manifest declares ranges, so the locked versions are all that is known to work."""
+
+
 class Project(NamedTuple):
     folder: Path
     requirements: tuple[ProjectRequirement, ...] = ()
@@ -59,6 +88,11 @@ class Project(NamedTuple):
     """For each root, pip's arguments for the sources that it names. They may hold credentials."""
     unnamed: tuple[ProjectRequirement, ...] = ()
     """URLs and paths that state no project. Each has its repository's or folder's name instead."""
+    unread: tuple[str, ...] = ()
+    """A phrase for each requirement file, or part of one, that exists and was not read."""
+    locks: tuple[Lock, ...] = ()
+    sources: Mapping[str, PackageSource] = {}
+    """By canonical name, for the packages that must not come from PyPI."""
 
     def named(self, name: str) -> ProjectRequirement | None:
         """The requirement that asks for this canonical name, a main one if there is any."""

@@ -44,6 +44,7 @@ class PipFiles:
         self._done: set[tuple[str, bool]] = set()
 
     def read_root(self) -> None:
+        self._collector.roots.add(self._root)
         self._read(self._root, "constraint" in self._root.name.lower())
 
     def read_line(self, text: str, file: Path, line: int, constraint: bool = False) -> None:
@@ -105,6 +106,8 @@ class PipFiles:
         name = _local_path(name) or name
         if "://" in name or "${" in name:  # a check uses no network
             self._collector.with_options.add(self._root)
+            kind = "the remote file" if "://" in name else "the file named by a variable"
+            self._collector.skip(f"{kind} at {self._collector.name_of(file)}:{line}")
         elif not name or "\0" in name or len(name) > LONGEST_REQUIREMENT:
             self._collector.reject(file, line, name)
         elif os.path.realpath(file.parent / name) in self._open:

@@ -1,46 +1,45 @@
-"""Reads pyproject.toml: PEP 621's tables, dependency groups and Poetry's tables."""
+"""Reads pyproject.toml: PEP 621's tables, dependency groups, and uv's and Poetry's tables."""
 
 from pathlib import Path
-from typing import Any
 
-from envdoctor.base.files import parse_toml
 from envdoctor.base.specs import Spec, parse_spec, satisfies
 from envdoctor.base.text import canonical_name
 from envdoctor.facts.project.collector import Collector
+from envdoctor.facts.project.indexes import PYPI, tie_to_index
 from envdoctor.facts.project.model import ProjectRequirement, Role
+from envdoctor.facts.project.toml_file import TomlFile
 
 
 def read_pyproject(collector: Collector, file: Path) -> None:
-    text = collector.text_of(file)
-    try:
-        document = parse_toml(text)
-    except ValueError as failure:
-        collector.complain(file, f"does not parse as TOML: {failure}")
-        return
-    _Pyproject(collector, file, text, document).read()
+    _Pyproject(collector, TomlFile(collector, file, collector.text_of(file))).read()
+
+
+def read_script_metadata(collector: Collector, toml: TomlFile) -> None:
+    """Reads the content of a PEP 723 block, which takes its keys from pyproject.toml."""
+    _Pyproject(collector, toml).read_main()
 
 
 class _Pyproject:
-    def __init__(
-        self, collector: Collector, file: Path, text: str, document: dict[str, Any]
-    ) -> None:
-        self._collector, self._file, self._text, self._document = collector, file, text, document
+    def __init__(self, collector: Collector, toml: TomlFile) -> None:
+        self._collector, self._file = collector, toml.file
+        self._value, self._line_of = toml.value, toml.line_of
         self._own_name = canonical_name(self._value(str, "project", "name"))
-        self._position, self._line = 0, 1
-        self._searches_left = 100
         overrides = map(str, self._value(list, "tool", "uv", "override-dependencies"))
         self._overridden = {spec.name for spec in map(parse_spec, overrides) if spec}
 
-    def read(self) -> None:
-        if (python := self._value(str, "project", "requires-python")) and self._is_range(python):
+    def read_main(self, *table: str) -> None:
+        if (python := self._value(str, *table, "requires-python")) and self._is_range(python):
             self._add(Spec("python", python.replace(" ", "")), "requires-python", "main")
-        self._read_list("main", "project", "dependencies")
+        self._read_list("main", *table, "dependencies")
+        self._read_indexes()
+
+    def read(self) -> None:
+        self.read_main("project")
         self._read_dynamic()
         for table in (("project", "optional-dependencies"), ("dependency-groups",)):
             for group in self._value(dict, *table):
                 self._read_list("optional", *table, group)
         self._read_list("optional", "tool", "uv", "dev-dependencies")
-        self._read_indexes()
         # Beside PEP 621's list, Poetry's table only adds details to it.
         self._read_poetry("optional" if self._value(list, "project", "dependencies") else "main")
         self._read_poetry("optional", "dev-dependencies")
@@ -92,8 +91,18 @@ class _Pyproject:
         sources = self._value(dict, "tool", "uv", "sources")
         source = next((v for name, v in sources.items() if canonical_name(name) == spec.name), None)
         choices = source if isinstance(source, list) else [source]
+        for choice in choices:
+            self._tie_to_index(spec.name, choice, "index", "tool", "uv", "index")
         elsewhere = any(isinstance(choice, dict) and "index" not in choice for choice in choices)
         return spec._replace(url="tool.uv.sources") if elsewhere else spec
+
+    def _tie_to_index(self, name: str, entry: object, key: str, *indexes: str) -> None:
+        """`entry[key]` may name one of the indexes that are listed under these keys."""
+        if isinstance(entry, dict) and key in entry:
+            for index in self._value(list, *indexes):
+                if isinstance(index, dict) and index.get("name") == entry[key]:
+                    url = str(index.get("url", PYPI))
+                    tie_to_index(self._collector, self._file, name, url)
 
     def _read_poetry(self, role: Role, *keys: str) -> None:
         for name, entry in self._value(dict, "tool", "poetry", *keys or ["dependencies"]).items():
@@ -103,6 +112,7 @@ class _Pyproject:
                 spec = poetry_spec(name, choice)
                 optional = isinstance(choice, dict) and choice.get("optional")
                 if spec:
+                    self._tie_to_index(spec.name, choice, "source", "tool", "poetry", "source")
                     self._add(spec, f"\n{name} ", "optional" if optional else role)
                 else:
                     self._collector.reject(
@@ -114,32 +124,3 @@ class _Pyproject:
             line = self._line_of(written)
             spec = spec._replace(specifier="") if spec.name in self._overridden else spec
             self._collector.add(ProjectRequirement(spec, self._file, line, role, self._file))
-
-    def _value(self, kind: type, *keys: str) -> Any:
-        """An empty `kind` for what is absent or, with a problem noted, of another type."""
-        value: Any = self._document
-        for depth, key in enumerate(keys, 1):
-            if key not in value:
-                return kind()
-            value, expected = value[key], kind if depth == len(keys) else dict
-            if not isinstance(value, expected):
-                word = {"dict": "table", "list": "list", "str": "string"}[expected.__name__]
-                reason = f"does not parse: {'.'.join(keys[:depth])} must be a {word}"
-                self._collector.complain(self._file, reason)
-                return kind()
-        return value
-
-    def _line_of(self, written: str) -> int:
-        """TOML parsers keep no positions, so this looks for the text, onwards from the last."""
-        if not self._searches_left:
-            return self._line
-        bare = written.partition('"')[0].partition("'")[0]
-        forms = (f'"{written}"', f"'{written}'", bare, bare.rstrip())
-        starts = ((form, start) for form in forms for start in (self._position, 0))
-        for form, start in starts:
-            if (at := self._text.find(form, start)) >= 0:
-                self._line = (self._line if start else 1) + self._text.count("\n", start, at + 1)
-                self._position = at + 1
-                break
-            self._searches_left -= len(self._text) > 100_000 and self._searches_left > 0
-        return self._line
