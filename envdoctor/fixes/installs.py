@@ -13,7 +13,7 @@ from envdoctor.facts.project.model import Project
 from envdoctor.facts.python.site import Site
 from envdoctor.facts.python.target import find_conda
 from envdoctor.fixes.installer import Installer
-from envdoctor.fixes.package_sources import PackageSources, is_public_url
+from envdoctor.fixes.package_sources import PackageSources, can_be_printed, is_public_url
 from envdoctor.fixes.resolver import Resolution, Resolver, joined_specifier
 from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.model.declarations import probe
@@ -170,12 +170,22 @@ class Installs:
             options += self._index_options(specs)
         # Forced, the pins would be reinstalled too.
         kept = self._pins(changing) if first.dependencies and not first.force else []
+        chosen = first.index_url or first.find_links
+        before, pins = ([], []) if chosen else self._from_private_sources(specs)
+        if first.force and any(
+            project_of(pin) in names for pin in pins
+        ):  # which would fetch it again, from the other index
+            raise NoCommand(f"Reinstall {listed(names, 3)} with the project's installer")
+        if first.dependencies and not first.force:
+            kept += [pin for pin in pins if pin not in kept]
         call = ("install", *options, *(wish.requirement for wish in wishes), *kept)
         replaced = self._replaced(s.name for s in specs if first.force or self._changes(s))
-        return Calls((call,), f"Install {listed(names, 3)}", replaced, makes_a_venv=True)
+        return Calls((*before, call), f"Install {listed(names, 3)}", replaced, makes_a_venv=True)
 
     def _with_pip(self, specs: list[Spec], changing: set[str], spelling: dict[str, str]) -> Calls:
         lines = {spec.name: self._sources.line_for(spec) for spec in specs}
+        located = {name for name, line in lines.items() if line and line.spec.url}
+        before, private_pins = self._from_private_sources(specs, located=located)
         root = self._sources.file_to_install(specs)
         options, unmet = [], set()
         if root:
@@ -200,10 +210,41 @@ class Installs:
                 else spelling.get(str(spec), str(spec))
             )
         arguments += self._pins(changing | unmet, root)
+        arguments += [pin for pin in private_pins if pin not in arguments]
         if root and self._sources.has_hashes(root):  # pip accepts nothing without one beside it
             options, arguments = options[:2], []
         call = ("install", *options, *arguments)
-        return Calls((call,), replaced=self._replaced(unmet), makes_a_venv=True)
+        return Calls((*before, call), replaced=self._replaced(unmet), makes_a_venv=True)
+
+    def _from_private_sources(
+        self, specs: list[Spec], located: Collection[str] = ()
+    ) -> tuple[list[tuple[str, ...]], list[str]]:
+        """Returns the calls that fetch private packages first, and the pins that then keep them.
+
+        pip cannot tie a name to an index: given two, it takes the higher version from either.
+        The `located` ones are passed by their URL anyway.
+        """
+        by_options: dict[tuple[str, ...], list[str]] = {}
+        pins, wanted = [], {spec.name for spec in specs}
+        served = {self._sources.root_with_options(spec) for spec in specs}
+        for spec, source in self._sources.private_among(specs):
+            if spec.name in located or (source.serves_all and source.file in served):
+                continue
+            stays = spec.name not in wanted and is_framework(spec.name)
+            if not self._changes(spec) or (stays and spec.name in self._inventory.packages):
+                pins += [f"{spec.name}=={self._inventory.version(spec.name)}"]
+                continue
+            if not (
+                can_be_printed(source.options) if source.options else is_public_url(source.url)
+            ):
+                raise NoCommand(
+                    f"Install {spec.name} from its own source, with the project's installer"
+                )
+            argument = str(spec) if source.options else f"{spec.name} @ {source.url}"
+            by_options.setdefault(source.options, []).append(argument)
+            pins.append(str(spec))
+        calls = [("install", "--no-deps", *key, *names) for key, names in by_options.items()]
+        return calls, pins
 
     def _index_options(self, specs: list[Spec]) -> list[str]:
         options: list[str] = []

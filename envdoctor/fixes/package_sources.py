@@ -8,11 +8,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from envdoctor.base.files import Unreadable, read_bytes, text_or_empty
-from envdoctor.base.specs import Spec, parse_spec
+from envdoctor.base.specs import Spec, parse_spec, satisfies
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.locked import reached, sole_version
 from envdoctor.facts.packages.requirements import Requirements
-from envdoctor.facts.project.model import Project, ProjectRequirement
+from envdoctor.facts.project.model import LockedPackage, PackageSource, Project, ProjectRequirement
 from envdoctor.facts.project.pip_files import logical_lines
 from envdoctor.facts.python.site import Site
 from envdoctor.knowledge.frameworks import REQUIRE_TORCHVISION, TORCH_COMPANIONS, torch_index
@@ -56,6 +57,8 @@ class PackageSources:
     def root_with_options(self, spec: Spec) -> Path | None:
         """Returns the file that names an index or hashes for it, or for what pulls it in."""
         special = self._project.with_options | self._project.with_hashes
+        if (source := self._project.sources.get(spec.name)) and source.serves_all:
+            return source.file
         if line := self.line_for(spec):
             return line.root if line.root in special else None
         users = sorted(self._graph.with_dependants([spec.name])) if special else ()
@@ -65,9 +68,28 @@ class PackageSources:
     def index_options(self, root: Path | None) -> tuple[str, ...] | None:
         """Returns pip's options for the file's indexes; None if they may hold a secret."""
         options = self._project.index_options.get(root, ()) if root else ()
-        urls = [f"{option}/" for option in options if "://" in option or "${" in option]
-        has_token = any(re.search(r"/[\w-]{16,}/", url) for url in urls)  # some hosts put it there
-        return options if all(map(is_public_url, urls)) and not has_token else None
+        return options if can_be_printed(options) else None
+
+    def private_among(self, specs: list[Spec]) -> list[tuple[Spec, PackageSource]]:
+        """Returns what installing these could fetch that must not come from PyPI.
+
+        Each is pinned to its locked version where that fits.
+        """
+        sources, wanted = self._project.sources, {spec.name: spec for spec in specs}
+        locked: dict[str, list[LockedPackage]] = {}
+        for lock in self._project.locks if sources else ():
+            locked |= reached(lock, specs, self._inventory)
+        names = wanted.keys() | locked.keys()
+        if any(name in sources for name in wanted):  # it may require the project's other ones
+            names |= {name for name, unmet in self._unmet.items() if unmet[0].binding}
+        private = []
+        for name in sorted(names & sources.keys()):
+            specifier = wanted[name].specifier if name in wanted else ""
+            version = sole_version(locked.get(name, ()))
+            if version and satisfies(version, specifier):
+                specifier = f"=={version}"
+            private.append((Spec(name, specifier), sources[name]))
+        return private
 
     def torch_index_for(self, names: Collection[str]) -> str:
         """Returns PyTorch's own index, if it has the companion that these would install."""
@@ -84,6 +106,8 @@ class PackageSources:
         for root in dict.fromkeys(
             line.root for line in lines if line.root.suffix.lower() == ".txt"
         ):
+            if not self.unmet_in(root).isdisjoint(self._project.sources):
+                continue  # a list that was exported from a lock has lost the lock's sources
             urls = [line.spec.url for line in lines if line.root == root and line.spec.url]
             secret = self.index_options(root) is None or not all(map(is_public_url, urls))
             if secret or self.has_hashes(root):
@@ -130,6 +154,8 @@ class PackageSources:
         options = self.index_options(self.root_with_options(Spec(name, "*")))
         if index := torch_index(package.version) if "torch" in name else "":
             options = ("--index-url", index)
+        elif source := self._project.sources.get(name):
+            options = source.options if source.options and can_be_printed(source.options) else None
         if options is None:
             return None
         return [*user, *options], [f"{name}=={package.version}" if known else name]
@@ -138,6 +164,14 @@ class PackageSources:
 def is_public_url(url: str) -> bool:
     """Whether it has no login, query or variable, any of which may be a secret."""
     return bool(re.fullmatch(r"[a-z+]+://(git@)?[\w.:-]*/[^?$\s]*", url))
+
+
+def can_be_printed(options: Iterable[str]) -> bool:
+    """Whether pip's arguments for an index are free of what may be a secret."""
+    urls = [f"{option}/" for option in options if "://" in option or "$" in option]
+    remote = (url for url in urls if not url.startswith("file:"))
+    has_token = any(re.search(r"/[\w-]{16,}/", url) for url in remote)  # some hosts put it there
+    return all(map(is_public_url, urls)) and not has_token
 
 
 def _checkout_of(package: Distribution) -> Path | None:
