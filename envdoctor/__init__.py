@@ -58,9 +58,11 @@ if TYPE_CHECKING:
     from envdoctor.model.findings import Finding as Finding
     from envdoctor.model.findings import Fix as Fix
     from envdoctor.model.findings import Glance as Glance
+    from envdoctor.model.findings import NotTried as NotTried
     from envdoctor.model.findings import Recorded as Recorded
     from envdoctor.model.findings import Result as Result
     from envdoctor.model.findings import Summary as Summary
+    from envdoctor.model.findings import Tried as Tried
     from envdoctor.model.findings import error as error
     from envdoctor.model.findings import note as note
     from envdoctor.model.findings import warning as warning
@@ -91,7 +93,8 @@ _EXPORTS = {
     "base.units": "GIB MIB size",
     "engine.api": "examine",
     "model.declarations": "Check check probe",
-    "model.findings": "Finding Fix Glance Recorded Result Summary error note warning wish",
+    "model.findings": "Finding Fix Glance NotTried Recorded Result Summary Tried "
+    "error note warning wish",
     "model.wishes": "CondaInstall Install Reinstall RemoveEntry Uninstall Wish",
     "model.repairs": "MoveAside Remind Rename RunInstaller Step WriteFile",
     "model.report": "CheckResult Report",

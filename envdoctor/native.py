@@ -3,7 +3,8 @@
 `Loader` and `Importer` are facts: name them as a probe's parameters.
 """
 
-from envdoctor.facts.imports.importer import Importer, Trial
+from envdoctor.facts.imports.importer import Importer
+from envdoctor.facts.imports.trial import Trial
 from envdoctor.facts.native.elf import Elf, NotElf, read_elf
 from envdoctor.facts.native.loader import Copy, Loader
 from envdoctor.facts.native.sections import Sections

@@ -20,6 +20,7 @@ _KEPT_OUTPUT = 4 * MIB
 _FAIR_WAIT = 0.7
 # How long a dead child's output is waited for: under a CPU quota its reader may be well behind.
 _LEAST_GRACE, _MOST_GRACE = 0.1, 2.0
+_TIME_TO_JUDGE = 5.0  # for the checks that have waited for a child in overtime
 _LONGEST_RUN = 7 * 86400.0
 
 
@@ -76,6 +77,25 @@ class Children:
         self._deadline = deadline
         self._variables = variables
         self._running: set[subprocess.Popen[bytes]] = set()
+        self._patient: list[Children] = []
+
+    @contextlib.contextmanager
+    def with_more_time(self, seconds: float) -> Iterator["Children"]:
+        """Yields the means to start children that may run this long after the deadline."""
+        if not seconds or not self.seconds_left:
+            yield self
+            return
+        patient = Children(self._deadline + seconds, self._variables)
+        self._patient.append(patient)
+        try:
+            yield patient
+        finally:
+            patient._deadline = min(patient._deadline, time.monotonic())
+
+    @property
+    def overtime_ends(self) -> float:
+        """The moment until which the run must wait because of `with_more_time`, or 0."""
+        return max((patient._deadline + _TIME_TO_JUDGE for patient in self._patient), default=0.0)
 
     @property
     def seconds_left(self) -> float:
@@ -140,6 +160,8 @@ class Children:
 
     def end_all(self) -> None:
         self._deadline = 0.0
+        for patient in self._patient:
+            patient.end_all()
         for child in list(self._running):
             _end_with_descendants(child)
 

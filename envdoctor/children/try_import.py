@@ -1,114 +1,210 @@
-"""Imports modules in order, and answers how the last one went. `Importer` runs it."""
+"""Takes the steps of a trial in order, and answers how each went. `Importer` runs it.
+
+The argument is the request, or `@FILE` for one too long for a command line.
+"""
 
 import sys
 
-del sys.path[0]
+import trial_guards
+import trial_names
+
+del sys.path[0], sys.modules["trial_guards"], sys.modules["trial_names"]
 
 import os
 from ast import literal_eval
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 ANSWERS = os.dup(1)  # a package may close or redirect stdout
-CACHES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "MPLCONFIGDIR", "NUMBA_CACHE_DIR", "HF_HOME")
-LOCAL_HOSTS = (None, "", "localhost", "127.0.0.1", "::1")
+OWN_FOLDER, OWN_PID = os.path.dirname(__file__), os.getpid()
 
 
-def answer(**fields: object) -> None:
-    os.write(ANSWERS, ("\nenvdoctor-answer:" + ascii(fields) + "\n").encode("ascii"))
-
-
-def finish(**fields: object) -> None:
-    answer(**fields)
-    os._exit(0)  # without waiting for the package's threads and exit handlers
+class NeedsDeep(BaseException):
+    pass
 
 
 class NoJittor:
     @staticmethod
     def find_spec(name: str, *_: object) -> None:
         if name in ("jittor", "jittor_utils"):
-            finish(outcome="untried", text="importing Jittor compiles it, so that needs --deep")
+            raise NeedsDeep("importing Jittor compiles it, so that needs --deep")
 
 
-def stay_offline(event: str, arguments: "tuple[object, ...]") -> None:
-    if event == "socket.connect" and isinstance(arguments[1], tuple):
-        host = arguments[1][0]
-    elif event == "socket.getaddrinfo":
-        host = arguments[0]
-    else:
-        return
-    if host not in LOCAL_HOSTS:
-        raise OSError("envdoctor's trial import has no network")
+def answer(*fields: object) -> None:
+    if os.getpid() != OWN_PID:  # a package has forked
+        os._exit(0)
+    os.write(ANSWERS, ("\nenvdoctor-answer:" + ascii(fields) + "\n").encode("ascii"))
 
 
 def leave_cuda_alone(event: str, arguments: "tuple[object, ...]") -> None:
     if event == "ctypes.dlsym" and arguments[1] == "cuInit":
-        finish(outcome="untried", text="importing it starts CUDA, so that needs --deep")
+        raise NeedsDeep("importing it starts CUDA, so that needs --deep")
 
 
-def send_caches_to(scratch: str) -> None:
-    # Keras reads its back end from its folder, and writes there only if it finds no settings.
-    keras = os.environ.get("KERAS_HOME") or os.path.expanduser(os.path.join("~", ".keras"))
-    if not os.path.exists(os.path.join(keras, "keras.json")):
-        keras = os.path.join(scratch, "keras")
-    os.environ["KERAS_HOME"] = keras
-    os.environ.setdefault("JITTOR_HOME", os.path.expanduser("~"))  # or it compiles from nothing
-    os.environ.update(HOME=scratch, USERPROFILE=scratch, PYTHONDONTWRITEBYTECODE="1")
-    os.environ.update({name: os.path.join(scratch, name.lower()) for name in CACHES})
+def frames_of(failure: BaseException) -> "list[tuple[Any, int]]":
+    frames, step = [], failure.__traceback__
+    while step:
+        if not step.tb_frame.f_code.co_filename.startswith((OWN_FOLDER, "<")):
+            frames.append((step.tb_frame, step.tb_lineno))
+        step = step.tb_next
+    return frames[-60:]
+
+
+def source_line(frame: "Any", line: int) -> str:
+    try:
+        with open(frame.f_code.co_filename, encoding="latin-1") as file:
+            return file.readlines()[line - 1]
+    except (OSError, IndexError, TypeError):
+        return ""
+
+
+def lacking_in(failure: BaseException) -> "tuple[str, str] | None":
+    """Returns the kind and dotted name of what the exception says is not there."""
+    import re
+
+    text, frames = str(failure), frames_of(failure)
+    if isinstance(failure, ModuleNotFoundError) and failure.name:
+        return "module", failure.name
+    named = re.match(r"cannot import name '(\w+)'(?: from '([\w.]+)')?( from partial)?", text)
+    if isinstance(failure, ImportError) and named and not named.group(3):
+        # Python 3.6 does not say from where.
+        written = re.match(r"\s*from (\w[\w.]*)", source_line(*frames[-1])) if frames else None
+        module = named.group(2) or (written and written.group(1))
+        return ("name", module + "." + named.group(1)) if module else None
+    if isinstance(failure, AttributeError):
+        frame: "Any" = frames[-1][0] if frames else None
+        hook = frame.f_globals.get("__getattr__") if frame else None
+        if hook and frame.f_code == getattr(hook, "__code__", ""):  # which words it its own way
+            name = frame.f_locals.get(frame.f_code.co_varnames[0])
+            return "name", "{}.{}".format(frame.f_globals["__name__"], name)
+        named = re.match(r"module '?([\w.]+)'? has no attribute '?(\w+)", text)
+        if named:
+            return "name", ".".join(named.groups())
+    return None
 
 
 def describe(failure: BaseException) -> "dict[str, object]":
     chain = [failure]
-    while len(chain) < 10:
-        cause = chain[-1].__cause__ or chain[-1].__context__
-        if cause is None:
-            break
-        chain.append(cause)
+    while len(chain) < 10 and (chain[-1].__cause__ or chain[-1].__context__):
+        chain.append(chain[-1].__cause__ or chain[-1].__context__ or failure)
     texts = ["{}: {}".format(type(error).__name__, error)[:8000] for error in chain]
-    files = []
-    frame = failure.__traceback__
-    while frame:
-        file = frame.tb_frame.f_code.co_filename
-        if file != __file__ and not file.startswith("<"):
-            files.append("{}:{}".format(file, frame.tb_lineno))
-        frame = frame.tb_next
+    frames = frames_of(failure)
+    files = ["{}:{}".format(frame.f_code.co_filename, line) for frame, line in frames]
+    lacking = None
+    for depth, error in enumerate(chain):
+        lacking = lacking_in(error)
+        if lacking:
+            frames += [frame for cause in chain[1 : depth + 1] for frame in frames_of(cause)]
+            break
     return {
+        "outcome": "exception",
         "text": texts[0],
         "causes": tuple(texts[1:]),
         "missing": failure.name if isinstance(failure, ModuleNotFoundError) else None,
         "files": tuple(files[-30:]),
+        "lacking": lacking,
+        "frames": [
+            (
+                frame.f_code.co_filename,
+                line,
+                str(frame.f_globals.get("__name__")),
+                frame.f_code.co_name,
+                source_line(frame, line)[:1] in (" ", "\t"),
+            )
+            for frame, line in frames
+        ],
     }
 
 
+def patch(dotted: str, value: str) -> None:
+    """Gives a module the attribute that the script gives it, if it lacks one."""
+    owner, _, name = dotted.rpartition(".")
+    try:
+        target = trial_names.look_up(owner, True)
+        new = trial_names.look_up(value, True) if "." in value else trial_names.UNKNOWN
+        if trial_names.UNKNOWN not in (target, new) and name not in dir(target):
+            setattr(target, name, new)
+    except Exception:
+        pass
+
+
+def take(kind: str, name: str, detail: "Any") -> "dict[str, object] | None":
+    """Returns how the step failed, if it did."""
+    try:
+        if kind == "import":
+            __import__(name)
+        elif kind == "from" and name in sys.modules:
+            exec("from {} import {}".format(name, detail), {})
+        elif kind == "variable":
+            os.environ[name] = detail
+        elif kind == "default":
+            os.environ.setdefault(name, detail)
+        elif kind == "patch":
+            patch(name, detail)
+        elif kind in ("use", "peek"):
+            found = trial_names.look_up(name, kind == "use")
+            if found is trial_names.UNKNOWN:
+                return {"outcome": "untried"}
+            refused = trial_names.refused_keywords(found, detail)
+            if refused:
+                raise trial_names.Lacking("keyword", ", ".join(refused))
+    except trial_names.Lacking as lacking:
+        return {"outcome": "exception", "lacking": lacking.args}
+    except NeedsDeep as reason:
+        return {"outcome": "untried", "text": str(reason)}
+    except BaseException as failure:
+        return describe(failure)
+    return None
+
+
+def loaded_files(guards: "Any") -> "list[str]":
+    files = set(guards.files_read)
+    for module in list(sys.modules.values()):
+        try:
+            file = object.__getattribute__(module, "__dict__").get("__file__")  # wakes no lazy one
+        except AttributeError:
+            continue
+        if isinstance(file, str):
+            files.update((file, os.path.dirname(file)))
+    if os.path.exists("/proc/self/maps"):
+        with open("/proc/self/maps", "rb") as maps:
+            rows = [os.fsdecode(row).rstrip("\n").split(None, 5) for row in maps]
+        files.update(row[5] for row in rows if row[5:] and row[5].startswith("/"))
+    return sorted(set(filter(None, map(guards.unmirrored, files))))
+
+
 def main() -> None:
-    request = literal_eval(sys.argv.pop(1))
+    text = sys.argv[1]
+    if text.startswith("@"):
+        with open(text[1:]) as file:
+            text = file.read()
+    request = literal_eval(text)
     # The round trip gives a Python in the C locale the file names that it expects.
-    recode = os.name != "nt" and sys.getfilesystemencoding() == "ascii"
-    sys.path[:] = [
-        os.fsdecode(entry.encode("utf-8", "surrogateescape")) if recode else entry
-        for entry in request["path"]
-    ]
-    send_caches_to(request["scratch"])
+    if os.name != "nt" and sys.getfilesystemencoding() == "ascii":
+        for key in ("path", "project", "environment"):
+            request[key] = [os.fsdecode(p.encode("utf-8", "surrogateescape")) for p in request[key]]
+    sys.path[:], sys.argv[:] = request["path"], [request["script"]]
     if sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    watch = getattr(sys, "addaudithook", lambda hook: None)  # Python 3.8 and later
-    watch(stay_offline)
+    request["environment"].append(OWN_FOLDER)
+    guards = trial_guards.Guards(request, answer)
+    guards.start()
     if not request["deep"]:
-        watch(leave_cuda_alone)
         sys.meta_path.insert(0, NoJittor)
-    for module in request["modules"][:-1]:
-        try:
-            __import__(module)
-        except Exception:
-            pass
-    answer(started=True)
-    try:
-        __import__(request["modules"][-1])
-        for name in request["names"]:
-            exec("from {} import {}".format(request["modules"][-1], name), {})
-    except BaseException as failure:
-        finish(outcome="exception", **describe(failure))
-    finish(outcome="imported")
+        if not request["mirrors"] and hasattr(sys, "addaudithook"):
+            sys.addaudithook(leave_cuda_alone)
+    for index, step in enumerate(request["steps"]):
+        answer("start", index)
+        failure = take(*step)
+        if failure:
+            answer("failed", index, failure)
+    files = loaded_files(guards) if request["mirrors"] else []
+    answer("done", files, sorted(guards.variables_read))
+    os._exit(0)  # without waiting for the packages' threads and exit handlers
 
 
 main()

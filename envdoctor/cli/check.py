@@ -19,6 +19,7 @@ def command(
     ignore: options.Ignore = None,
     strict: options.Strict = None,
     deep: options.Deep = None,
+    quick: options.Quick = None,
     gpus: options.Gpus = None,
     gpu_memory: options.GpuMemory = None,
     timeout: options.Timeout = None,
@@ -29,7 +30,7 @@ def command(
     """Print a health report with fix commands. Changes nothing.
 
     Exits with 0 if there is no error, 1 if there is, and 2 for bad usage. The deadline is 30 s,
-    or 10 minutes with --deep.
+    but 5 minutes for the trial of the script's imports, and 10 minutes with --deep.
     """
     wanted = options.chosen_format(format_name, as_json)
     settings = resolve_settings(options.given(context)._replace(format=wanted))

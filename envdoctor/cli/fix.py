@@ -55,6 +55,7 @@ def command(
     skip: options.Skip = None,
     ignore: options.Ignore = None,
     deep: options.Deep = None,
+    quick: options.Quick = None,
     gpus: options.Gpus = None,
     gpu_memory: options.GpuMemory = None,
     timeout: options.Timeout = None,

@@ -58,6 +58,7 @@ def command(
     ignore: options.Ignore = None,
     strict: options.Strict = None,
     deep: options.Deep = None,
+    quick: options.Quick = None,
     gpus: options.Gpus = None,
     gpu_memory: options.GpuMemory = None,
     timeout: options.Timeout = None,

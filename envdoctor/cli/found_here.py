@@ -35,7 +35,7 @@ def look_here(
         return explanation, []
     started = time.monotonic()
     try:
-        options = Options(path=_script(explanation), python=python, deep=False, timeout=timeout)
+        options = Options(path=_script(explanation), python=python, quick=True, timeout=timeout)
         settings = resolve_settings(options)
         if python or present:
             explanation = with_own_commands(explanation, settings, named=bool(python))

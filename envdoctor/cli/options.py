@@ -34,7 +34,11 @@ Strict = Annotated[
 ]
 Deep = Annotated[
     bool | None,
-    typer.Option("--deep/--no-deep", help="Also import packages and run real operations."),
+    typer.Option("--deep/--no-deep", help="Also hash files and run real GPU operations."),
+]
+Quick = Annotated[
+    bool | None,
+    typer.Option("--quick/--no-quick", help="Leave out the trial of the script's imports."),
 ]
 Gpus = Annotated[
     int | None, typer.Option("--gpus", metavar="N", help="How many usable GPUs the job needs.")

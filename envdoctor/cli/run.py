@@ -45,6 +45,7 @@ def command(
     ignore: options.Ignore = None,
     strict: options.Strict = None,
     deep: options.Deep = None,
+    quick: options.Quick = None,
     gpus: options.Gpus = None,
     gpu_memory: options.GpuMemory = None,
     timeout: options.Timeout = None,
@@ -67,6 +68,8 @@ def command(
 
     # Whether enough memory is free is for the wait to say.
     examined = settings._replace(waits_for_gpus=True, gpu_memory=None) if waits else settings
+    if quick is None and not settings.deep and not (waits and _must_wait(settings)):
+        examined = examined._replace(quick=True)  # the job itself is about to try its imports
     # The deadline counts from here, since `uv run` may just have spent minutes installing.
     report = examine_with_progress(examined)
     print_preflight(report)
@@ -85,10 +88,17 @@ def command(
     os._exit(status)  # the usual way out would end the job's background children
 
 
+def _must_wait(settings: Settings) -> bool:
+    from envdoctor.jobs.waiting import GpuRequest, must_wait
+
+    with ending_children_on_signals():
+        return must_wait(GpuRequest.of(settings), settings.variables, settings.timeout)
+
+
 def _wait(settings: Settings, patience: float) -> "Allotment | None":
     from envdoctor.jobs.waiting import GpuRequest, NoGpus, wait_for_gpus
 
-    need = GpuRequest(settings.gpus or settings.local_ranks or 1, settings.gpu_memory)
+    need = GpuRequest.of(settings)
     notice = WaitingNotice(str(need))
     try:
         with ending_children_on_signals(), notice:

@@ -20,6 +20,7 @@ def examine(
     gpus: int | None = None,
     gpu_memory: str | None = None,
     timeout: float | None = None,
+    quick: bool | None = None,
 ) -> Report:
     """Returns the report. The arguments are the flags, and bad usage raises UsageError."""
     flags = dict(locals())  # each is a field of Options

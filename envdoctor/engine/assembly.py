@@ -3,15 +3,25 @@
 import os
 import sys
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from envdoctor.base.secrets import redact
-from envdoctor.base.text import count, dotted, printable
+from envdoctor.base.text import count, dotted, listed, printable
 from envdoctor.engine.catalogue import listing_order
 from envdoctor.facts.python.interpreter import Startup
 from envdoctor.facts.python.target import Target
 from envdoctor.model.declarations import Check
-from envdoctor.model.findings import SEVERITIES, Finding, Glance, Recorded, Result, Summary
+from envdoctor.model.findings import (
+    SEVERITIES,
+    Finding,
+    Glance,
+    NotTried,
+    Recorded,
+    Result,
+    Summary,
+    Tried,
+)
 from envdoctor.model.report import CheckResult, Report, Status
 from envdoctor.model.settings import Settings
 
@@ -53,7 +63,23 @@ def assemble(
         host=os.environ.get("COMPUTERNAME", "") if sys.platform == "win32" else os.uname().nodename,
         created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         strict=settings.strict,
+        tried=tuple(result.text for _, result in results if isinstance(result, Tried)),
+        not_tried=tuple(dict.fromkeys(_not_tried(runs, settings))),
     )
+
+
+def _not_tried(runs: list[CheckRun], settings: Settings) -> Iterator[str]:
+    unanswered: dict[str, list[str]] = {}
+    for run in runs:
+        yield from (result.text for result in run.results if isinstance(result, NotTried))
+        if run.status == "unknown":
+            reason = "crashed" if run.crashed else redact(run.reason)
+            unanswered.setdefault(reason, []).append(run.check.id)
+    yield from (f"all of {listed(ids)} ({reason})" for reason, ids in unanswered.items())
+    if settings.only:
+        yield f"the checks outside {listed(settings.only)}"
+    if settings.skip:
+        yield f"{listed(settings.skip)} (skipped as asked)"
 
 
 def _without_symptoms(findings: list[Finding]) -> tuple[list[Finding], dict[str, str]]:
@@ -99,6 +125,8 @@ def _result_of(run: CheckRun, findings: list[Finding], owner: str | None) -> Che
         more = f" (and {count(len(faults) - 1, 'more finding')})" if len(faults) > 1 else ""
         if run.crashed:
             more += f"; it also {redact(run.reason)}"
+        elif run.status == "unknown":
+            more += f"; it did not finish: {redact(run.reason)}"
         status: Status = "error" if faults[0].severity == "error" else "warning"
         return CheckResult(run.check.id, status, faults[0].message + more)
     if run.status != "ok":

@@ -7,16 +7,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from envdoctor.base.conda_files import conda_files_among
 from envdoctor.base.errors import UsageError
 from envdoctor.base.files import each_name_in, parse_toml, text_or_empty
 from envdoctor.base.tasks import Task
 from envdoctor.base.units import parse_duration, parse_size
-from envdoctor.facts.project.conda_files import conda_files_among
 from envdoctor.facts.python.target import interpreter_named, is_safe_to_start, users_variables
 from envdoctor.model.settings import Settings
 
 FORMATS = ("text", "json", "markdown", "junit")
 _TIMEOUT, _DEEP_TIMEOUT, _HEALTHCHECK_TIMEOUT = 30.0, 600.0, 10.0
+_TRIAL_TIMEOUT = 300.0  # importing a framework from a cold network disk takes minutes
 _LEAST_PATIENCE = 2.0
 _PROJECT_MARKS = r"\.git|pyproject\.toml"
 _NEAR_PROJECT_MARKS = (
@@ -32,6 +33,7 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
     "ignore": _NAMES,
     "strict": ((bool,), "true or false"),
     "deep": ((bool,), "true or false"),
+    "quick": ((bool,), "true or false"),
     "gpus": ((int,), "a whole number"),
     "gpu-memory": ((str,), 'a size such as "20GiB"'),
     "timeout": ((int, float, str), "a number of seconds"),
@@ -53,6 +55,7 @@ class Options(NamedTuple):
     gpu_memory: str | None = None
     timeout: float | str | None = None
     format: str | None = None
+    quick: bool | None = None
 
 
 def resolve_settings(options: Options, *, healthcheck: bool = False) -> Settings:
@@ -90,12 +93,21 @@ def _settings_from(options: Options, healthcheck: bool) -> Settings:
             f"and {config['python']} is another program. If you trust it, name it with --python"
         )
     values |= _parsed(flags, "--", working_folder, variables)
+    if flags.get("quick") and flags.get("deep"):
+        raise UsageError("--quick and --deep ask for different things")
+    if flags.get("quick"):  # either flag overrides the project's opposite setting
+        values["deep"] = False
+    elif values.get("deep"):
+        values["quick"] = False
     if healthcheck:  # the project's settings are made for `check`, which may be slow
         values["deep"] = flags.get("deep", False)
+        values["quick"] = True
         values["strict"] = flags.get("strict", False)
         if "timeout" not in flags:
             values["timeout"] = _HEALTHCHECK_TIMEOUT
-    values.setdefault("timeout", _DEEP_TIMEOUT if values.get("deep") else _TIMEOUT)
+    if "timeout" not in values:
+        values["timeout"] = _DEEP_TIMEOUT if values.get("deep") else _TIMEOUT
+        values["trial_overtime"] = max(0.0, _TRIAL_TIMEOUT - values["timeout"])
     if values.get("gpu_memory") is not None and not values.get("gpus"):
         values["gpus"] = 1
     return Settings(

@@ -57,7 +57,9 @@ def run_checks(
         for check in plugins:
             if settings.selects(check.id):
                 start(check)
-        _wait({check.id: task for check, (task, _) in running.items()}, deadline, progress)
+        tasks = {check.id: task for check, (task, _) in running.items()}
+        _wait(tasks, lambda: max(deadline, children.overtime_ends), progress)
+        deadline = max(deadline, children.overtime_ends)
         facts.wait_until(Startup, deadline)
         runs = [_as_it_stands(check, *run, facts) for check, run in running.items()]
     finally:
@@ -82,10 +84,12 @@ def collect(check: Check, arguments: Mapping[str, object], results: list[Result]
         results.append(vetted(result))
 
 
-def _wait(tasks: dict[str, Task[None]], deadline: float, progress: Progress | None) -> None:
+def _wait(
+    tasks: dict[str, Task[None]], deadline: Callable[[], float], progress: Progress | None
+) -> None:
     for task in tasks.values():
-        while not task.wait_until(min(deadline, time.monotonic() + _TICK)):
-            if time.monotonic() >= deadline:
+        while not task.wait_until(min(deadline(), time.monotonic() + _TICK)):
+            if time.monotonic() >= deadline():
                 return
             if progress:
                 progress([check_id for check_id, other in tasks.items() if not other.done])

@@ -3,7 +3,17 @@
 from typing import TypeVar
 
 from envdoctor.base.secrets import MASK, redact
-from envdoctor.model.findings import SEVERITIES, Finding, Fix, Glance, Recorded, Result, Summary
+from envdoctor.model.findings import (
+    SEVERITIES,
+    Finding,
+    Fix,
+    Glance,
+    NotTried,
+    Recorded,
+    Result,
+    Summary,
+    Tried,
+)
 from envdoctor.model.wishes import Wish
 
 Value = TypeVar("Value")
@@ -15,6 +25,7 @@ def vetted(result: object) -> Result:
         return result._replace(
             message=_text(result.message, "message"),
             subject=_text(result.subject, "subject"),
+            aside=_text(result.aside, "aside"),
             evidence=tuple(redact(str(line)) for line in result.evidence),
             fixes=tuple(vetted_fix(_required(fix, Fix, "fix")) for fix in result.fixes),
             explains=tuple(_required(effect, str, "effect") for effect in result.explains),
@@ -22,6 +33,8 @@ def vetted(result: object) -> Result:
         )
     if isinstance(result, Summary):
         return Summary(_text(result.text, "summary"))
+    if isinstance(result, Tried | NotTried):
+        return type(result)(_text(result.text, "text"))
     if isinstance(result, Glance):
         filled = None if result.filled is None else float(result.filled)
         return Glance(_text(result.label, "label"), _text(result.text, "text"), filled)

@@ -12,6 +12,7 @@ from envdoctor.base.units import size
 from envdoctor.facts.gpu.model import Gpu
 from envdoctor.facts.gpu.visible import VisibleGpus, free_gpus, poll_gpus
 from envdoctor.jobs.claims import Claim, claim
+from envdoctor.model.settings import Settings
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 5.0
 
@@ -23,6 +24,10 @@ class NoGpus(Exception):
 class GpuRequest(NamedTuple):
     gpus: int
     memory: int | None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "GpuRequest":
+        return cls(settings.gpus or settings.local_ranks or 1, settings.gpu_memory)
 
     def __str__(self) -> str:
         if self.memory:
@@ -63,6 +68,18 @@ def wait_for_gpus(
         show(state)
         pause = min(max(_SHORTEST_PAUSE, waited / 10), _LONGEST_PAUSE) * random.uniform(0.7, 1.0)
         time.sleep(min(pause, patience - waited))
+
+
+def must_wait(need: GpuRequest, variables: Mapping[str, str], poll_timeout: float) -> bool:
+    """Returns whether the GPUs are taken now, and waiting may help."""
+    try:
+        candidates = _candidates(_look(variables, poll_timeout), need)
+    except NoGpus:
+        return False
+    claimed, _ = _claim(free_gpus(candidates, need.memory), need.gpus)
+    for held in claimed.values():
+        held.close()
+    return len(claimed) < need.gpus
 
 
 def _look(variables: Mapping[str, str], timeout: float) -> VisibleGpus:

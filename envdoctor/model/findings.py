@@ -58,6 +58,8 @@ class Finding(NamedTuple):
     """Filled in by the runner."""
     stage: Stage | None = None
     """When to cure it. The runner fills in its check's."""
+    aside: str = ""
+    """For a note on something that this project does not use: the few words that stand for it."""
 
     @property
     def key(self) -> str:
@@ -90,7 +92,19 @@ class Glance(NamedTuple):
     """From 0 to 1: draws a bar."""
 
 
-Result = Finding | Summary | Recorded | Glance
+class Tried(NamedTuple):
+    """Something that was really done, for the verdict: `the imports of train.py`."""
+
+    text: str
+
+
+class NotTried(NamedTuple):
+    """Something that was left out, with the reason, for the verdict: `big.py (too large)`."""
+
+    text: str
+
+
+Result = Finding | Summary | Recorded | Glance | Tried | NotTried
 
 
 class _FindingMaker(NamedTuple):
@@ -106,6 +120,7 @@ class _FindingMaker(NamedTuple):
         explains: Iterable[str] = (),
         symptom_of: Iterable[str] = (),
         stops_job: bool = True,
+        aside: str = "",
     ) -> Finding:
         return Finding(
             self.severity,
@@ -116,6 +131,7 @@ class _FindingMaker(NamedTuple):
             explains=_several(explains),
             symptom_of=_several(symptom_of),
             stops_job=stops_job,
+            aside=aside,
         )
 
 

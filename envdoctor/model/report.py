@@ -32,6 +32,9 @@ class Report(NamedTuple):
     host: str = ""
     created: str = ""
     strict: bool = False
+    tried: tuple[str, ...] = ()
+    not_tried: tuple[str, ...] = ()
+    """What the verdict does not cover, each with the reason."""
 
     @property
     def status(self) -> Status:
@@ -66,6 +69,8 @@ class Report(NamedTuple):
             "target": {"python": self.python, "version": self.version},
             "checks": [check._asdict() for check in self.checks],
             "findings": [finding_to_json(finding) for finding in self.findings],
+            "tried": list(self.tried),
+            "not_tried": list(self.not_tried),
             "facts": {group: dict(values) for group, values in self.facts.items()},
         }
 

@@ -41,6 +41,10 @@ class Settings(NamedTuple):
     """Python is started with -I, so neither the script's folder nor PYTHONPATH is on its path."""
     waits_for_gpus: bool = False
     """`run --wait` will pick sound GPUs once they are free, so a shortage now is no fault."""
+    quick: bool = False
+    """Leave out the trial of the script's imports."""
+    trial_overtime: float = 0.0
+    """How long after `timeout` the trial may go on. It is 0 if the user has set a deadline."""
 
     @property
     def errors_only(self) -> bool:

@@ -21,12 +21,17 @@ def print_report(report: Report, console: Console, *, verbose: bool = False) -> 
     else:
         for area, checks in groupby(report.checks, lambda check: area_of(check.id)):
             _print_area(area, list(checks), console)
-    for _, group in groupby(report.findings, _shared_cure):
+    asides = [f for f in report.findings if f.aside and f.severity == "note" and not verbose]
+    for _, group in groupby((f for f in report.findings if f not in asides), _shared_cure):
         *others, last = group
         console.line()
         for finding in others:
             print_finding(finding._replace(fixes=()), console)
         print_finding(last, console, brief=last.severity == "note" and not verbose)
+    if asides:
+        console.line()
+        labels = listed([finding.aside for finding in asides], 10)
+        console.line(("note", "dim"), f"  Missing, but not needed here: {labels}. -v says more.")
     console.line()
     print_verdict(report, console)
 
@@ -49,7 +54,10 @@ def print_fixes(fixes: tuple[Fix, ...], console: Console) -> None:
 
 def print_verdict(report: Report, console: Console) -> None:
     style: Style = "red" if report.failed else "green" if report.status == "ok" else "yellow"
-    console.paragraph(verdict(report), style=style)
+    if console.interactive:
+        console.paragraph(verdict(report), style=style)
+    else:  # whole, for `tail -1`
+        console.line((verdict(report), style))
     if commands := report.commands:
         console.line("Run this:" if len(commands) == 1 else "Run these, in order:")
         for command in commands:
@@ -62,6 +70,13 @@ def print_verdict(report: Report, console: Console) -> None:
 
 
 def verdict(report: Report) -> str:
+    """Returns how the checks went, what was tried, and what was not."""
+    scope = (("Tried", report.tried), ("Not tried", report.not_tried))
+    sentences = (f"{label}: {'; '.join(things)}." for label, things in scope if things)
+    return " ".join((_outcome(report), *sentences))
+
+
+def _outcome(report: Report) -> str:
     severities = [finding.severity for finding in report.findings]
     statuses = [check.status for check in report.checks]
     parts = [count(severities.count(s), s) for s in ("error", "warning") if s in severities]

@@ -68,7 +68,7 @@ def test_json_stays_readable_when_the_streams_are_utf_16(shell):
     assert shell.check(only="python.interpreter").healthy
 
 
-def test_check_changes_no_file(shell):
+def test_check_changes_no_file(shell, tmp_path_factory):
     shell.venv(pip=True)
     shell.write("train.py", "import helper, pip")
     shell.write("helper.py")
@@ -77,6 +77,9 @@ def test_check_changes_no_file(shell):
         return {path: path.lstat().st_mtime_ns for path in shell.root.rglob("*")}
 
     before = snapshot()
+    assert shell.check("train.py", "--quick").healthy
+    assert snapshot() == before
+    shell.env["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))  # for the remembered pass
     assert shell.check("train.py").healthy
     assert snapshot() == before
 

@@ -45,6 +45,7 @@ class Report:
         assert outcome.status in (0, 1) and "Traceback" not in outcome.stderr, outcome
         self.exit = outcome.status
         self.json = json.loads(outcome.stdout)
+        self.not_tried = "; ".join(self.json["not_tried"])
         self.findings = [Finding(fields) for fields in self.json["findings"]]
         self.keys_seen.update(finding.key for finding in self.findings)
         self.faults = [finding for finding in self.findings if finding.severity != "note"]

@@ -98,7 +98,8 @@ def shared_memory(shm: SharedMemory, system: System, packages: Packages | None) 
         report, effect = warning, ", so Ray's object store will not fit"
     else:
         report, effect = note, ": too little for PyTorch's DataLoader workers"
-    yield report(f"{_FOLDER} has only {room}{effect}", subject="size", fixes=fixes)
+    aside = f"a large {_FOLDER}" if report is note else ""
+    yield report(f"{_FOLDER} has only {room}{effect}", subject="size", fixes=fixes, aside=aside)
 
 
 def _fixes(shm: SharedMemory, system: System) -> list[Fix]:

@@ -28,6 +28,7 @@ from envdoctor.facts.imports.causes.torch_abi import BuiltForAnotherTorch
 from envdoctor.facts.imports.failures import FailedImport, FailedImports
 from envdoctor.facts.imports.package_modules import combined
 from envdoctor.facts.packages.graph import DependencyGraph
+from envdoctor.fixes.versions import for_numpy_1_builds, upgrade
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.knowledge.frameworks import companion_release
 from envdoctor.knowledge.removed_modules import RemovedModule
@@ -148,7 +149,7 @@ def _cause_and_fixes(
 
     if isinstance(cause, BuiltForNumpy1):
         why = f"built for NumPy 1, and {installed('numpy')} is installed"
-        return why, "numpy", _for_numpy(failing, interpreter.version)
+        return why, "numpy", for_numpy_1_builds(failing, interpreter.version)
     if isinstance(cause, BuiltForAnotherTorch) and (torch := frameworks.get("torch")):
         why = f"built for {cause.built_for}, and this is {torch.name} ({torch.flavour})"
         return why, "torch", _for_torch_add_on(failing[0], torch)
@@ -158,7 +159,7 @@ def _cause_and_fixes(
         return why, "protobuf", _for_protobuf([cause.needed for _, cause in group], failing)
     if isinstance(cause, RemovedModule):
         back = [wish("Install what brings it back", Install(cause.install))]
-        fixes = [*(back if cause.install else []), _upgrade(failing)]
+        fixes = [*(back if cause.install else []), upgrade(failing)]
         return f"it needs {cause.name}, which {cause.why}", "", fixes
     pairs = [pair for _, pair in group if isinstance(pair, KnownPair)]
     fixes = [_for_pair(requirements, frameworks) for pair in pairs for requirements in pair.fixes]
@@ -166,19 +167,10 @@ def _cause_and_fixes(
     return f"{titled([cause.other])} {cause.why}", cause.other.name, fixes
 
 
-def _for_numpy(failing: list[Distribution], python: tuple[int, ...]) -> list[Fix]:
-    table = knowledge.table("compatibility")
-    back = wish("Go back to NumPy 1, which runs modules built for either", Install("numpy<2"))
-    forward = _upgrade(failing, " to a build for NumPy 2", table["numpy_2_since"])
-    if python >= version_numbers(table["numpy"]["no_wheels_from_python"]):
-        return [forward, Fix(f"{back.description}, with an older Python, for which it has wheels")]
-    return [back, forward]
-
-
 def _for_protobuf(needs: list[str], failing: list[Distribution]) -> list[Fix]:
     description = "Install a protobuf that reads this code"
     if needs[0].startswith("<"):
-        return [wish(description, Install(f"protobuf{needs[0]}")), _upgrade(failing)]
+        return [wish(description, Install(f"protobuf{needs[0]}")), upgrade(failing)]
     # Within one major release, since the next may refuse other packages' code.
     least = max(version_numbers(needed.removeprefix(">=")) for needed in needs)
     return [wish(description, Install(f"protobuf>={dotted(least)},<{least[0] + 1}"))]
@@ -212,18 +204,3 @@ def _for_torch_add_on(package: Distribution, torch: Build) -> list[Fix]:
     flavour = f"cu{''.join(map(str, torch.cuda[:2]))}" if torch.cuda else "cpu"
     page = f"https://data.pyg.org/whl/torch-{dotted(torch.release[:2])}.0+{flavour}.html"
     return [wish(description, anew._replace(find_links=page)), rebuild]
-
-
-def _upgrade(
-    failing: list[Distribution], goal: str = "", since: dict[str, str] | None = None
-) -> Fix:
-    """`since` has the first good release of some projects. For others, any newer one is asked."""
-    installed = [package for package in failing if package.installer != "hand"]
-    wishes = []
-    for package in installed:
-        first = (since or {}).get(package.name, "0")
-        is_behind = package.release < version_numbers(first)
-        bound = f">={first}" if is_behind else f">{dotted(package.release) or 0}"
-        wishes.append(Install(package.name + bound))
-    titles = listed([package.title for package in installed])
-    return wish(f"Upgrade {titles}{goal}", *wishes) if wishes else Fix("Build it again")

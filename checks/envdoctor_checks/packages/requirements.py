@@ -6,6 +6,7 @@ from envdoctor import (
     Fix,
     Install,
     NotApplicable,
+    NotTried,
     Recorded,
     Result,
     Settings,
@@ -87,6 +88,8 @@ def requirements_are_met(
             fixes=[Fix("Repair the file: until then, its requirements are not all checked")],
         )
     warned_of = {shell.short_path(problem.file, project.folder) for problem in project.problems}
+    if project.unread:
+        yield NotTried(f"the requirements in {listed(project.unread, 3)}")
     if unread := [phrase for phrase in project.unread if phrase not in warned_of]:
         yield note(
             f"Not read: {'; '.join(unread[:_MOST_NOTES])}",
@@ -147,7 +150,8 @@ class _UnmetRequirements:
         optional = [first for first in notes if first.line]
         if len(optional) > _MOST_NOTES:
             notes = [first for first in notes if not first.line]
-            yield self._many(optional, "optional or alternative requirement", "optional")
+            many = self._many(optional, "optional or alternative requirement", "optional")
+            yield many._replace(aside=count(len(optional), "optional requirement"))
         yield from map(self._finding, faults[:_MOST_FAULTS] + notes)
         if rest := faults[_MOST_FAULTS:]:
             absent = (first for first in rest if first.spec.name not in self._inventory.packages)

@@ -23,7 +23,7 @@ _DEVICE_FILES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvhost-gpu", "/dev/nvgpu")
 
 @probe
 def driver_state(settings: Settings, children: Children) -> DriverState:
-    if sys.platform == "linux" and not _any_sign_of_a_driver(settings.variables):
+    if sys.platform == "linux" and not any_sign_of_a_driver(settings.variables):
         return DriverState("absent", NO_DRIVER)
     return ask_driver(children, may_cache=not (settings.healthcheck or sys.dont_write_bytecode))
 
@@ -58,7 +58,7 @@ def has_device_files() -> bool:
     return any(map(os.path.exists, _DEVICE_FILES))
 
 
-def _any_sign_of_a_driver(variables: Mapping[str, str]) -> bool:
+def any_sign_of_a_driver(variables: Mapping[str, str]) -> bool:
     """Whether to start the child, which most machines can spare. In doubt, the loader decides."""
     search = variables.get("LD_LIBRARY_PATH", "")
     if has_device_files() or variables.get("LD_PRELOAD") or "$" in search:

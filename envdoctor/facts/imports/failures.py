@@ -14,9 +14,10 @@ from envdoctor.facts.imports.causes import (
     stdlib_module,
     torch_abi,
 )
-from envdoctor.facts.imports.importer import Importer, Trial
+from envdoctor.facts.imports.importer import Importer
 from envdoctor.facts.imports.package_modules import ImportImpact, PackageModules
 from envdoctor.facts.imports.suspicion import Suspicion
+from envdoctor.facts.imports.trial import Trial
 from envdoctor.facts.native.binaries import Binaries
 from envdoctor.facts.native.survey import LoaderSurvey
 from envdoctor.facts.packages.damaged_files import FileDamage

@@ -1,57 +1,48 @@
-"""Imports one module in a child of the target, to see what really happens."""
+"""Imports modules in a child of the target, to see what really happens."""
 
 import functools
 import os
+import platform
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-from envdoctor.base.process import Children, ChildResult, child_script
+from envdoctor.base.process import Children, child_script
 from envdoctor.base.tasks import Task
+from envdoctor.facts.imports.trial import Step, Trial, TrialRun, read_run
 from envdoctor.facts.python.interpreter import OLDEST_SUPPORTED, Interpreter
 from envdoctor.facts.python.site import Site
 from envdoctor.model.declarations import probe
 from envdoctor.model.settings import Settings
 
-Outcome = Literal["imported", "exception", "crash", "hang", "untried"]
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 _LONGEST_IMPORT = 120.0
 _MOST_AT_ONCE = 4
-_OFFLINE = {"HF_HUB_OFFLINE": "1", "NO_ALBUMENTATIONS_UPDATE": "1", "YOLO_OFFLINE": "true"}
+_LONGEST_ARGUMENT = 30_000  # Windows takes no longer command line
+_OFFLINE = {
+    "HF_HUB_OFFLINE": "1",
+    "NO_ALBUMENTATIONS_UPDATE": "1",
+    "YOLO_OFFLINE": "true",
+    "MPI4PY_RC_INITIALIZE": "0",  # MPI's start opens sockets, and may join the scheduler's job
+}
 
 
-class Trial(NamedTuple):
-    module: str
-    outcome: Outcome
-    """`untried` says nothing about the module: the deadline came, or it must not be imported."""
-    text: str = ""
-    """`ImportError: ...` in full, `died with SIGBUS`, or why it was not tried."""
-    causes: tuple[str, ...] = ()
-    """The exceptions that led to it, the first one last, each as `text`."""
-    missing: str | None = None
-    """The module that a ModuleNotFoundError names."""
-    files: tuple[str, ...] = ()
-    """The traceback's `path:line`s, the innermost last."""
-    stderr: str = ""
-    seconds: float = 0.0
-
-    @property
-    def failed(self) -> bool:
-        return self.outcome in ("exception", "crash", "hang")
-
-    @property
-    def line(self) -> str:
-        """One line: packages often wrap the loader's short message in a page of advice."""
-        short = (text for text in (self.text, *self.causes) if "\n" not in text.strip())
-        first = self.text.strip().partition("\n")[0]
-        whole = first if first.endswith(".") else self.text
-        return " ".join(next(short, whole).split())[:400]
-
-    def mentions(self, words: str) -> bool:
-        return any(words in text for text in (self.text, *self.causes))
+class RunOptions(NamedTuple):
+    hides_gpus: bool
+    patience: float
+    """How long a child must have run, when it is stopped, to be called hung."""
+    timeout: float = float("inf")
+    variables: Mapping[str, str] = {}
+    mirrors: bool = False
+    """The home and working folders read as the real ones, which takes a temporary folder."""
+    project_modules: tuple[str, ...] = ()
+    """The top-level names that only the real run would find."""
+    unknown_variables: tuple[str, ...] = ()
+    """Those that the run sets to what only it knows. An empty name stands for any unset one."""
 
 
 class Importer:
@@ -90,7 +81,7 @@ class Importer:
 
     def sees(self, folder: Path) -> bool:
         """Whether the child can import from this sys.path entry, which is then not the user's."""
-        return str(folder) in self._search_path
+        return str(folder) in self.search_path
 
     @staticmethod
     def side_by_side(work: Callable[[_Item], _Value], items: list[_Item]) -> list[_Value]:
@@ -107,6 +98,48 @@ class Importer:
             worker.result()
         return [done[position] for position in range(len(items))]
 
+    def run_steps(self, steps: list[Step], children: Children, options: RunOptions) -> TrialRun:
+        """Returns how each step went, in one new child."""
+        settings, interpreter = self._settings, self._interpreter
+        temporary = os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp"
+        scratch = os.path.abspath(os.path.join(temporary, f"envdoctor-{os.urandom(8).hex()}"))
+        if options.mirrors:
+            import tempfile  # `healthcheck` does without it
+
+            scratch = tempfile.mkdtemp(prefix="envdoctor-")
+        own = (settings.project, settings.folder, settings.working_folder, *interpreter.pythonpath)
+        request = ascii(
+            {
+                "steps": list(map(tuple, steps)),
+                "deep": settings.deep,
+                "script": settings.script.name if settings.script else "",
+                "host": platform.node(),
+                "scratch": scratch,
+                "path": self.search_path,
+                "project": [str(folder) for folder in own if not self.sees(folder)],
+                "environment": [*self.search_path, str(interpreter.prefix)],
+                "project_modules": options.project_modules,
+                "unknown_variables": options.unknown_variables,
+                "mirrors": options.mirrors,
+                "hides_gpus": options.hides_gpus,
+            }
+        )
+        hidden = {"CUDA_VISIBLE_DEVICES": "-1"} if options.hides_gpus else {}
+        try:
+            if options.mirrors and len(request) > _LONGEST_ARGUMENT:
+                Path(scratch, "request").write_text(request)
+                request = f"@{Path(scratch, 'request')}"
+            result = interpreter.run(
+                children,
+                child_script("try_import"),
+                request,
+                timeout=options.timeout,
+                variables={**_OFFLINE, **hidden, **options.variables},
+            )
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        return read_run(steps, result, options.patience)
+
     def _run(
         self,
         module: str,
@@ -117,33 +150,22 @@ class Importer:
     ) -> Trial:
         if self._interpreter.version < OLDEST_SUPPORTED:
             return Trial(module, "untried", "this Python is too old")
-        temporary = os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp"
-        # It comes to exist only if the package writes something.
-        scratch = os.path.abspath(os.path.join(temporary, f"envdoctor-{os.urandom(8).hex()}"))
-        request = {
-            "modules": [*after, module],
-            "names": names,
-            "deep": self._settings.deep,
-            "scratch": scratch,
-            "path": self._search_path,
-        }
-        hidden = {} if self._settings.deep else {"CUDA_VISIBLE_DEVICES": "-1"}
-        try:
-            result = self._interpreter.run(
-                self._children,
-                child_script("try_import"),
-                ascii(request),
-                timeout=timeout,
-                variables={**_OFFLINE, **hidden, **variables},
-            )
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-        # What only the deadline stopped, after a few seconds, may just be slow.
-        return _conclude(module, result, patience=min(timeout, 10.0 if self._settings.deep else 60))
+        steps = [Step("import", name) for name in (*after, module)]
+        steps += (Step("from", module, name) for name in names)
+        deep, started = self._settings.deep, time.monotonic()
+        patience = min(timeout, 10.0 if deep else 60.0)
+        options = RunOptions(not deep, patience, timeout, variables)
+        run = self.run_steps(steps, self._children, options)
+        for index, trial in run.failures.items():
+            if index >= len(after):
+                return trial
+        if not run.finished:  # in one of those that go first
+            return Trial(module, "untried", run.failures[max(run.failures)].text, stderr=run.stderr)
+        return Trial(module, "imported", stderr=run.stderr, seconds=time.monotonic() - started)
 
     @functools.cached_property
-    def _search_path(self) -> list[str]:
-        """sys.path without the user's own folders. `pip install --target` folders stay."""
+    def search_path(self) -> list[str]:
+        """The child's sys.path: none of the user's folders, but those of `pip --target`."""
         interpreter, settings = self._interpreter, self._settings
 
         def holds_packages(folder: Path) -> bool:
@@ -163,20 +185,6 @@ class Importer:
         added = filter(holds_packages, interpreter.pythonpath)
         own = (folder for folder in interpreter.path if not is_users(folder))
         return list(map(str, (*added, *own)))
-
-
-def _conclude(module: str, result: ChildResult, patience: float) -> Trial:
-    answers = result.answers
-    last = answers[-1] if answers and isinstance(answers[-1], dict) else {}
-    trial = Trial(module, "untried", result.ending, stderr=result.stderr[-4000:])
-    trial = trial._replace(seconds=result.seconds)
-    if "outcome" in last:
-        return trial._replace(**{"text": "", **last})
-    if not last.get("started"):
-        return trial
-    if result.timed_out:
-        return trial._replace(outcome="hang") if result.seconds >= patience * 0.95 else trial
-    return trial._replace(outcome="crash")
 
 
 @probe

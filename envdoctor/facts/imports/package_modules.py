@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor.base.files import names_in
@@ -25,6 +26,8 @@ class ImportImpact(NamedTuple):
     """Their top-level modules, and those of the packages that require them."""
     spared: bool = True
     """A script was named, and is not certain to import any of these."""
+    needed_at: str = ""
+    """The script's first line that imports one."""
 
     @property
     def severity(self) -> Severity:
@@ -37,13 +40,14 @@ class ImportImpact(NamedTuple):
     @property
     def evidence(self) -> list[str]:
         spared = "The script is not certain to import it, itself or through another package"
-        return [spared] if self.modules and self.spared else []
+        return [spared] if self.modules and self.spared else list(filter(None, [self.needed_at]))
 
 
 def combined(impacts: Iterable[ImportImpact]) -> ImportImpact:
     impacts = list(impacts)
     modules = frozenset(module for impact in impacts for module in impact.modules)
-    return ImportImpact(modules, all(impact.spared for impact in impacts))
+    needed_at = next(filter(None, (impact.needed_at for impact in impacts)), "")
+    return ImportImpact(modules, all(impact.spared for impact in impacts), needed_at)
 
 
 class PackageModules:
@@ -69,6 +73,25 @@ class PackageModules:
             and self._lists.of(other).row(relative)
             for other in self._owners.get(relative.partition("/")[0].partition(".")[0], ())
         )
+
+    def owner_of_module(self, dotted: str) -> Distribution | None:
+        """Returns the package that holds most of this name: several may share a namespace."""
+        parts = dotted.split(".")
+        owners = self._owners.get(parts[0], [])
+        for length in range(len(parts), 0, -1) if owners[1:] else ():
+            path = "/".join(parts[:length])
+            lists = ((owner, self._lists.of(owner)) for owner in owners)
+            holders = [o for o, files in lists if files.has_folder(path) or files.row(f"{path}.py")]
+            if holders:
+                return holders[0]
+        return owners[0] if owners else self._packages.get(parts[0])
+
+    def owner_of_file(self, file: str) -> Distribution | None:
+        path = Path(file)
+        folders = {record.location for record in self._packages.records}
+        folder = next((parent for parent in path.parents if parent in folders), None)
+        inside = path.relative_to(folder).with_suffix("").parts if folder else ()
+        return self.owner_of_module(".".join(inside)) if inside else None
 
     def import_name(self, package: Distribution, relative: str = "") -> str:
         """Returns what a user imports to get at this file: `google.protobuf`, not the namespace."""
@@ -97,8 +120,12 @@ class PackageModules:
         affected = (*broken, *filter(None, map(self._packages.get, dependants)))
         modules = frozenset(name for package in affected for name in self.top_levels(package))
         source = self._source
-        spared = source and source.has_script and source.needed.isdisjoint(modules)
-        return ImportImpact(modules, bool(spared))
+        if not source or not source.has_script:
+            return ImportImpact(modules, spared=False)
+        needed = (s for s in source.imports if s.certain and not s.own and s.top_level in modules)
+        first = next(needed, None)
+        needed_at = source.quote(first.file, first.line) if first else ""
+        return ImportImpact(modules, first is None, needed_at)
 
     def _modules_of(self, statement: Import) -> list[str]:
         """`from PIL import Image` loads PIL.Image, while PIL itself loads next to nothing."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from envdoctor.facts.imports.importer import Trial
+from envdoctor.facts.imports.trial import Trial
 from envdoctor.model.distribution import Distribution
 
 Confirm = Callable[[Trial, bool], object | None]

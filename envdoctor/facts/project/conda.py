@@ -7,9 +7,9 @@ from pathlib import Path
 
 import yaml
 
+from envdoctor.base.conda_files import LARGEST_YAML
 from envdoctor.base.specs import LONGEST_REQUIREMENT, Spec, satisfies
 from envdoctor.facts.project.collector import Collector
-from envdoctor.facts.project.conda_files import LARGEST_YAML
 from envdoctor.facts.project.model import CondaFile, ProjectRequirement, Role
 from envdoctor.facts.project.pip_files import PipFiles
 from envdoctor.knowledge.project_names import name_on_pypi

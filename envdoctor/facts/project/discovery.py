@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from envdoctor.base.conda_files import conda_files_among
 from envdoctor.base.files import each_name_in, names_in, text_or_empty
 from envdoctor.base.units import MIB
-from envdoctor.facts.project.conda_files import conda_files_among
 from envdoctor.facts.project.model import Project, Role
 from envdoctor.model.declarations import probe
 from envdoctor.model.settings import Settings

@@ -75,6 +75,11 @@ class Use(NamedTuple):
     certainty: int
     assigned: bool = False
     """The project sets the attribute."""
+    line: int = 0
+    keywords: tuple[str, ...] = ()
+    """Those with which it is called here."""
+    value: str = ""
+    """The dotted name that is assigned to it, if that is an imported or a built-in one."""
 
     def is_of(self, name: str) -> bool:
         return self.name == name or self.name.startswith(name + ".")
@@ -108,6 +113,12 @@ class Source(NamedTuple):
             ),
             None,
         )
+
+    def quote(self, path: Path | None, line: int) -> str:
+        """Returns `train.py:12: import torch`; empty for no file."""
+        file = self.files.get(path) if path else None
+        code = file.text.split("\n", line)[line - 1 : line] if file else []
+        return f"{file.place(line)}: {code[0].strip()[:160]}" if file and code else ""
 
     @property
     def needed(self) -> frozenset[str]:

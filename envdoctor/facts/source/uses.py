@@ -3,35 +3,102 @@
 import ast
 import collections
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from envdoctor.facts.source.flow import statements
 from envdoctor.facts.source.model import Certainty, Source, SourceFile, Use
 from envdoctor.facts.source.parsing import parse
 
+_BUILT_IN = ("setattr", "bool", "int", "float", "complex", "str", "object")
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 _LAZY_ANNOTATIONS = ("annotation", "returns")
+_NAMING = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs)
 _CHOICES = (ast.IfExp, ast.BoolOp)
 _DEFERRED = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _REPLACES_STDOUT = ("reconfigure", "sys.stdout", "redirect_stdout", "def print", "import print")
 
 
+class VariableSetting(NamedTuple):
+    name: str
+    """Empty if only a run would tell."""
+    value: str | None
+    """None if only a run would tell, or if it may not be set at all."""
+    line: int
+    only_if_unset: bool = False
+
+
+class References(NamedTuple):
+    uses: list[Use]
+    variables: list[VariableSetting]
+    calls: list[Use]
+    """Every call. Its name is empty unless it calls something that was imported."""
+
+
 def uses_in(file: SourceFile) -> list[Use]:
-    """Returns the uses of imported names, of those that nothing else in the file binds."""
+    """Returns the uses through names that nothing else in the file binds."""
+    return references_in(file).uses
+
+
+def references_in(file: SourceFile) -> References:
+    found = References([], [], [])
     tree = parse(file.text)
     if tree is None:
-        return []
-    meanings, found = _meanings(tree), []
+        return found
+    meanings = _meanings(tree)
     for statement, certainty in _steps(file, tree):
         if isinstance(statement, ast.ImportFrom) and not statement.level:
-            place = file.place(statement.lineno)
-            found += [
-                Use(f"{statement.module}.{a.name}", place, certainty) for a in statement.names
-            ]
+            use = Use("", file.place(statement.lineno), certainty, line=statement.lineno)
+            found.uses.extend(
+                use._replace(name=f"{statement.module}.{alias.name}") for alias in statement.names
+            )
+        value = statement.value if isinstance(statement, ast.Assign) else None
         for node, inner in _expressions(statement, certainty):
-            if isinstance(node, ast.Attribute) and (name := _full_name(node, meanings)):
-                assigned = isinstance(node.ctx, ast.Store)
-                found.append(Use(name, file.place(node.lineno), inner, assigned))
+            if not isinstance(node, ast.Attribute | ast.Call | ast.Subscript):
+                continue
+            name = _full_name(node, meanings)
+            use = Use(name, file.place(node.lineno), inner, line=node.lineno)
+            if isinstance(node, ast.Call):
+                found.calls.append(use)
+                if name and (keywords := tuple(k.arg for k in node.keywords if k.arg)):
+                    found.uses.append(use._replace(keywords=keywords))
+                elif name == "builtins.setattr" and node.args[2:]:
+                    found.uses.extend(_set_by_name(use, *node.args[:3], meanings=meanings))
+            elif isinstance(node, ast.Attribute) and name:
+                if isinstance(node.ctx, ast.Store):
+                    use = use._replace(assigned=True, value=_dotted(value, meanings))
+                found.uses.append(use)
+            if name.startswith(("os.environ", "os.putenv", "dotenv.")):
+                found.variables.extend(_variables_set(node, use, value))
+    found.uses[:] = (use for use in found.uses if not use.name.startswith("builtins."))
     return found
+
+
+def _set_by_name(
+    use: Use, owner: ast.expr, name: ast.expr, value: ast.expr, *, meanings: dict[str, str]
+) -> Iterator[Use]:
+    """Yields `numpy.*` where only a run would tell which attribute `setattr` sets."""
+    if dotted := _dotted(owner, meanings):
+        member = name.value if isinstance(name, ast.Constant) else "*"
+        yield use._replace(
+            name=f"{dotted}.{member!s}", assigned=True, value=_dotted(value, meanings)
+        )
+
+
+def _variables_set(
+    node: ast.expr, use: Use, assigned: ast.expr | None
+) -> Iterator[VariableSetting]:
+    method = use.name.rpartition(".")[2]
+    if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
+        parts = [node.slice, assigned]
+    elif isinstance(node, ast.Call) and method in ("setdefault", "putenv", "update", "load_dotenv"):
+        parts = [*node.args, None, None] if method in ("setdefault", "putenv") else [None, None]
+    else:
+        return
+    name, value = (part.value if isinstance(part, ast.Constant) else None for part in parts[:2])
+    known = value if isinstance(value, str) and use.certainty == Certainty.CERTAIN else None
+    yield VariableSetting(
+        name if isinstance(name, str) else "", known, use.line, method == "setdefault"
+    )
 
 
 def names_bound_in(text: str) -> set[str] | None:
@@ -88,20 +155,31 @@ def _expressions(statement: ast.stmt, certainty: int) -> Iterator[tuple[ast.AST,
                 waiting += [(child, certainty) for child in children if isinstance(child, ast.AST)]
 
 
-def _full_name(node: ast.expr, meanings: dict[str, str]) -> str | None:
+def _full_name(node: ast.Attribute | ast.Call | ast.Subscript, meanings: dict[str, str]) -> str:
+    """Returns the dotted name that the node is, calls or indexes."""
+    if isinstance(node, ast.Call):
+        return _dotted(node.func, meanings)
+    return _dotted(node if isinstance(node, ast.Attribute) else node.value, meanings)
+
+
+def _dotted(node: ast.expr | None, meanings: dict[str, str]) -> str:
     parts: list[str] = []
     while isinstance(node, ast.Attribute):
         parts.insert(0, node.attr)
         node = node.value
     root = meanings.get(getattr(node, "id", ""))
-    return ".".join([root, *parts]) if root else None
+    return ".".join([root, *parts]) if root else ""
 
 
 def _meanings(tree: ast.Module) -> dict[str, str]:
-    bound = collections.defaultdict(set)
+    bound: dict[str, set[str]] = collections.defaultdict(set)
     for name, meaning in _bindings(tree):
+        if name == "*":  # it may bind any of the names before it
+            for meanings in bound.values():
+                meanings.add("")
         bound[name].add(meaning)
-    return {name: meanings.pop() for name, meanings in bound.items() if len(meanings) == 1}
+    own = {name: meanings.pop() if len(meanings) == 1 else "" for name, meanings in bound.items()}
+    return {name: f"builtins.{name}" for name in _BUILT_IN} | own
 
 
 def _bindings(tree: ast.Module) -> Iterator[tuple[str, str]]:
@@ -121,5 +199,5 @@ def _bindings(tree: ast.Module) -> Iterator[tuple[str, str]]:
             yield node.id, ""
         elif isinstance(node, ast.arg):
             yield node.arg, ""
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        elif isinstance(node, _NAMING) and node.name:
             yield node.name, ""

@@ -204,7 +204,7 @@ def test_a_folder_without_init_loses_to_an_installed_package(shell):
 def test_removed_names_are_judged_by_the_installed_version(shell, version, code, severity):
     install_wheel(shell, shell.venv(), "numpy", version)
     shell.write("train.py", f"import numpy as np\n{code}\n")
-    found = [each.severity for each in shell.check("train.py", only=CHECK).findings]
+    found = [each.severity for each in shell.check("train.py", "--quick", only=CHECK).findings]
     assert found == ([severity] if severity else [])
 
 
@@ -229,7 +229,7 @@ def test_a_script_that_the_target_cannot_parse_is_named(shell):
     assert shell.check("train.py", only=CHECK).healthy
     shell.write("train.py", "import os\ndef broken(:\n")
     finding = shell.check("train.py", only=CHECK).only_fault(CHECK)
-    assert finding.severity == "warning" and "train.py:2 does not parse" in finding.message
+    assert finding.severity == "error" and "train.py:2 does not parse" in finding.message
 
 
 def test_a_notebook(shell):
@@ -265,8 +265,9 @@ def test_cycles_long_chains_and_bad_files_cost_only_a_note(shell):
 def test_deep_imports_for_real(shell, code, words):
     install_wheel(shell, shell.venv(), "broken", files={"broken.py": code})
     shell.write("train.py", "import broken\nopen('ran', 'w')")
-    assert shell.check("train.py", only=CHECK).findings == []
+    assert shell.check("train.py", "--quick", only=CHECK).findings == []
     finding = fault(shell, "--deep")
+    assert fault(shell).message == finding.message
     assert finding.severity == "error"
     assert words in finding.text
     assert not (shell.folder / "ran").exists()

@@ -21,6 +21,7 @@ from envdoctor import (
     warning,
     wish,
 )
+from envdoctor.source import Source
 from envdoctor_checks.build.tools.build_tools import BuildTools, MissingTool, MissingTools, absence
 from envdoctor_checks.build.tools.system_packages import SYSTEM_PACKAGES
 
@@ -30,6 +31,7 @@ _NEEDED_FOR = {
     "compiler": "source builds and torch.compile",
     "Python.h": "source builds and torch.compile",
 }
+_COMPILING = ("torch.compile", "cpp_extension", "triton")
 
 
 @check("build.tools", stage=Stage.BUILD_TOOLS)
@@ -39,6 +41,7 @@ def tools_are_there(
     system: System,
     interpreter: Interpreter | None,
     missing_tools: MissingTools | None,
+    source: Source | None,
 ) -> Iterator[Result]:
     """Is what a source build needs there (`mysql_config`, `pg_config`, compiler, headers)?
 
@@ -72,12 +75,15 @@ def tools_are_there(
             effects = [f"{kind}:{name}" for name in names for kind in ("missing", "version")]
             finding, fix = finding._replace(explains=tuple(effects)), whole_fix
         yield finding._replace(fixes=(fix, *finding.fixes))
+    texts = [file.text for file in source.files.values()] if source else []
+    compiles = any(word in text for text in texts for word in _COMPILING)
     for tool in tools.found:
         if tool not in present and tool not in blocking:
             yield note(
                 f"{absence(tool, tools)}: that only matters for {_NEEDED_FOR[tool]}",
                 subject=tool,
                 fixes=[tool_fixes.fix(tool, [tool])],
+                aside="" if compiles and "torch.compile" in _NEEDED_FOR[tool] else tool,
             )
 
 

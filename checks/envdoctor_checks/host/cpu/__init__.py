@@ -99,7 +99,7 @@ def processor_suits(
 def _without_avx(processor: Processor) -> Finding:
     if not processor.need_avx:
         message = "This CPU has no AVX, which the wheels of TensorFlow and JAX need"
-        return note(message, subject="avx", evidence=[processor.model])
+        return note(message, subject="avx", evidence=[processor.model], aside="AVX")
     names = " and ".join(f"{package.title} {package.version}" for package, _ in processor.need_avx)
     return error(
         f"This CPU has no AVX, so importing {names} will fail (Illegal instruction)",

@@ -2,52 +2,64 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from envdoctor import (
-    OLDEST_SUPPORTED,
     CannotTell,
     Children,
+    Finding,
     Installer,
     Interpreter,
     NotApplicable,
+    NotTried,
     Packages,
     Result,
     Settings,
     Site,
     Stage,
     Summary,
+    Tried,
     check,
-    child_script,
     count,
-    dotted,
     listed,
     note,
     probe,
-    warning,
 )
-from envdoctor.facts.imports.failures import FailedImports
-from envdoctor.facts.imports.script_imports import import_for_real, required_imports
+from envdoctor.facts.imports.causes.missing_name import MissingName
+from envdoctor.facts.imports.script_trial import ScriptTrial, StepFailure
+from envdoctor.facts.imports.stand_ins import StandIns
+from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.native import Importer
 from envdoctor.project import Project
-from envdoctor.source import Source, Use, parse_exactly
+from envdoctor.source import Source, Use
+from envdoctor_checks.python.imports.call_needs import UnmetCall, unmet_call_finding, unmet_calls
 from envdoctor_checks.python.imports.failures import (
-    UnexplainedFailure,
-    examine_failure,
-    failure_finding,
+    FailureFindings,
+    Failures,
+    is_inconclusive,
+    why_inconclusive,
 )
 from envdoctor_checks.python.imports.findings import ImportAdvice
 from envdoctor_checks.python.imports.missing_modules import Absences, Absent
 from envdoctor_checks.python.imports.module_locations import ModuleLocations, locations_of
 from envdoctor_checks.python.imports.removed_names import Removal, removal_finding, removed_apis
+from envdoctor_checks.python.imports.syntax import UnparsedFiles, syntax_findings
 
 
 class Imports(NamedTuple):
+    """What the files on disk show, without the trial."""
+
     removed: Mapping[Removal, list[Use]]
     absent: list[tuple[Absent, ModuleLocations]]
     optional: list[str]
     """Modules that are not there, but are imported only in a function or a branch."""
-    syntax_errors: list[tuple[str, str]]
-    """Each with its place."""
-    failures: list[UnexplainedFailure]
-    imported: int
+    unmet_calls: list[UnmetCall]
+
+    def covers(self, step: StepFailure) -> bool:
+        """Returns whether the trial's failure is one of these, which have the better advice."""
+        lacking, cause = step.failure.trial.lacking, step.failure.cause
+        if lacking is None or (isinstance(cause, MissingName) and cause.needed_by):
+            return False
+        names = [*(r.name for r in self.removed), *(absent.name for absent, _ in self.absent)]
+        ours = f"{lacking.name}."
+        return any(ours.startswith(f"{name}.") or name.startswith(ours) for name in names)
 
 
 @probe
@@ -59,71 +71,47 @@ def examine_imports(
     packages: Packages,
     importer: Importer,
     children: Children,
-    project: Project | None,
-    failed: FailedImports | None,
 ) -> Imports:
     removed = removed_apis(source, interpreter, packages)
     known = [removal.name for removal in removed]
     absent, optional = Absences(source, interpreter, site, importer, children).find(known)
     located = [(module, locations_of(module, settings, source.finder)) for module in absent]
-    known += [module.name for module in absent]
-    wanted = list(source.imports) if settings.deep else []
-    if settings.deep and project and not source.has_script:
-        wanted += required_imports(project, packages, source)
-    wanted = [statement for statement in wanted if not any(map(statement.is_of, known))]
-    attempts = import_for_real(wanted, source, interpreter, importer, children)
-    failures = {
-        failure.trial.module: (failure.trial, need, bool(need))
-        for failure in (failed.unexplained if failed else ())
-        for need in [source.needs(failure.trial.module)]
-    }
-    for statement, trial in attempts:
-        if trial.outcome != "imported":
-            failures[trial.module] = trial, statement, source.has_script and statement.certain
-    return Imports(
-        removed,
-        located,
-        optional,
-        _syntax_errors(source, interpreter, children),
-        [examine_failure(*failure, source) for failure in failures.values()],
-        imported=sum(trial.outcome == "imported" for _, trial in attempts),
-    )
-
-
-def _syntax_errors(
-    source: Source, interpreter: Interpreter, children: Children
-) -> list[tuple[str, str]]:
-    """The target has the last word, since its syntax may be newer or older than envdoctor's."""
-    script = next((file for file in source.files.values() if file.is_script), None)
-    if not script or not source.has_script or script.cell_starts or parse_exactly(script.text):
-        return []
-    if interpreter.version < OLDEST_SUPPORTED:
-        return []
-    answers = interpreter.run(children, child_script("compile_script"), str(script.path)).answers
-    return [(script.place(line), reason) for line, reason in answers]
+    calls = unmet_calls(source, packages) if source.files else []
+    return Imports(removed, located, optional, calls)
 
 
 @check("python.imports", stage=Stage.IMPORTS, healthcheck=True)
-def imports_are_there(
+def imports_work(
     imports: Imports,
+    trial: ScriptTrial,
+    failures: Failures,
+    unparsed: UnparsedFiles,
+    stand_ins: StandIns,
     settings: Settings,
     interpreter: Interpreter,
     source: Source,
     packages: Packages,
+    graph: DependencyGraph,
     installer: Installer,
     project: Project | None,
 ) -> Iterator[Result]:
-    """Are the script's imports there? With `--deep`: do they import?
+    """Do the script's imports work, and are the names that it uses there?
 
     It follows the imports of a script or notebook through the project's own modules, without
-    running them. With a folder or no argument it starts from that folder's own scripts (not its
-    tests or `setup.py`), and since they may never run, it gives warnings in place of errors.
+    running them. A child of the target then imports the installed packages that the script is
+    certain to import, and looks up the names and keywords that it uses. `--quick` and
+    `healthcheck` leave this trial out, and judge by the files on disk.
 
-    - Error: a module or submodule that the script is certain to import is not there, or the script
-      is certain to use a well-known API that the installed version has removed (`np.int`). With
-      `--deep`: importing a package, or a name from it, raises, crashes or hangs.
-    - Warning: a removed API in a function or a branch; a missing package where the project changes
-      `sys.path` in a way that only a run would show; a named script that does not parse.
+    With a folder or no argument it starts from that folder's own scripts (not its tests or
+    `setup.py`), and since they may never run, their faults are warnings. It also imports the
+    project's main requirements or, if there are neither scripts nor requirements, the frameworks.
+
+    - Error: a module, name or keyword that the script is certain to use is not there; an import
+      raises or crashes (or, with `--deep`, hangs); a file that is certain to run does not parse;
+      the project's own extension module was built for another Python.
+    - Warning: a missing name in a function or a branch; a missing package where the project changes
+      `sys.path` in a way that only a run would show.
+    - Note: an import that failed because of the trial's own conditions, or met the deadline.
 
     Left alone: imports under `try`, TYPE_CHECKING or any other condition, and those in functions
     that the script is not certain to call. `pip install` is offered only for a name from the
@@ -131,24 +119,75 @@ def imports_are_there(
 
     It reads up to 500 files of 1 MiB each and 4 MiB in all; for a folder, 40 scripts and 512 KiB.
     """
-    for place, reason in imports.syntax_errors:
-        message = f"{place} does not parse in Python {dotted(interpreter.version)}: {reason}"
-        yield warning(message, subject="syntax")
     advice = ImportAdvice(settings, interpreter, source, packages, project, bool(installer.conda))
-    yield from (removal_finding(*used, source.has_script) for used in imports.removed.items())
-    yield from filter(None, (advice.finding(*located) for located in imports.absent))
-    yield from (failure_finding(failure, advice) for failure in imports.failures)
+    failed = [(step, logged) for step, logged in failures.found if not imports.covers(step)]
+    findings = [
+        *_removals(imports, trial, source),
+        *filter(None, (advice.finding(*located) for located in imports.absent)),
+        *filter(None, (FailureFindings(advice, graph).finding(*failure) for failure in failed)),
+        *(unmet_call_finding(unmet, source.has_script) for unmet in imports.unmet_calls),
+    ]
+    has_faults = any(finding.severity != "note" for finding in findings)
+    yield from syntax_findings(unparsed, source, interpreter, has_faults=has_faults)
+    yield from _with_distinct_keys(findings)
+    yield from _coverage(settings, source, trial, stand_ins)
+    for step in filter(is_inconclusive, (step for step, _ in failed)):
+        yield NotTried(f"{step.failure.trial.module} ({why_inconclusive(step)})")
+    if trial.unfinished:
+        yield note(f"The trial of the imports did not finish: {trial.unfinished}", subject="trial")
     if source.unread and not source.imports:
         raise CannotTell(source.unread[0])
     if source.unread:
         yield note(
             "Some of the code was not examined", subject="unread", evidence=source.unread[:5]
         )
-    if not source.files and not source.imports and not imports.imported:
+    if not source.files and not source.imports and not stand_ins.steps:
         raise NotApplicable("no script was named, and the folder has none")
-    summary = f"the imports of {count(len(source.files), 'file')} are there"
-    if imports.imported:
-        summary += f", and {count(imports.imported, 'module')} imported in a child process"
+    yield Summary(_summary(imports, trial, source))
+
+
+def _removals(imports: Imports, trial: ScriptTrial, source: Source) -> Iterator[Finding]:
+    for removal, uses in imports.removed.items():
+        # Another package may have put the name back.
+        if not any(f"{name}.".startswith(f"{removal.name}.") for name in trial.found):
+            yield removal_finding(removal, uses, source.has_script)
+
+
+def _with_distinct_keys(findings: list[Finding]) -> Iterator[Finding]:
+    """Numbers a package's further failures, so that `--ignore` takes one at a time."""
+    subjects: list[str] = []
+    for finding in findings:
+        earlier = subjects.count(finding.subject)
+        subjects.append(finding.subject)
+        yield finding._replace(subject=f"{finding.subject}:{earlier + 1}") if earlier else finding
+
+
+def _coverage(
+    settings: Settings, source: Source, trial: ScriptTrial, stand_ins: StandIns
+) -> Iterator[Tried | NotTried]:
+    scripts = [file.shown for file in source.files.values() if file.is_script]
+    own = f"the imports of {listed(scripts or [settings.module or ''], 3)}"
+    if settings.quick:
+        by = "healthcheck" if settings.healthcheck else "--quick"
+        yield NotTried(f"real imports ({by} leaves the trial out)")
+    elif trial.unfinished:
+        yield NotTried(f"the rest of the imports ({trial.unfinished})")
+    else:
+        when = " (remembered from an earlier pass)" if trial.remembered else ""
+        things = [own] if source.imports or (source.files and not source.unread) else []
+        if things := [*things, *filter(None, [stand_ins.what])]:
+            yield Tried(listed(things) + when)
+    if not source.files and not source.imports and not source.unread:
+        yield NotTried("a script (none was named, and the folder has none)")
+    if source.unread:
+        yield NotTried(f"code that was not read ({listed(source.unread, 3)})")
+
+
+def _summary(imports: Imports, trial: ScriptTrial, source: Source) -> str:
+    parts = [f"the imports of {count(len(source.files), 'file')} are there"] if source.files else []
+    if trial.imported:
+        parts.append(f"{count(len(trial.imported), 'module')} imported in a child process")
+    summary = ", and ".join(parts) or "nothing was imported"
     if imports.optional:
         summary += f" (not installed, but not always imported: {listed(imports.optional)})"
-    yield Summary(summary)
+    return summary

@@ -1,64 +1,233 @@
-"""The imports that fail for no cause that another check owns."""
+"""Turns the imports and names that fail in a child of the target into findings."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from envdoctor import Finding, Fix, canonical_name, error, note, warning
-from envdoctor.explain import diagnose_text
-from envdoctor.native import Trial
-from envdoctor.source import Import, Source
+from envdoctor import (
+    Finding,
+    Fix,
+    Install,
+    Reinstall,
+    Uninstall,
+    canonical_name,
+    dotted,
+    error,
+    note,
+    probe,
+    warning,
+    wish,
+)
+from envdoctor.facts.imports.causes.missing_name import MissingName
+from envdoctor.facts.imports.causes.numpy_abi import BuiltForNumpy1
+from envdoctor.facts.imports.causes.trial_condition import (
+    TrialCondition,
+    condition_behind,
+    is_broken_code,
+)
+from envdoctor.facts.imports.failures import FailedImports
+from envdoctor.facts.imports.script_steps import ScriptStep
+from envdoctor.facts.imports.script_trial import ScriptTrial, StepFailure
+from envdoctor.facts.imports.trial import Step, Trial
+from envdoctor.facts.packages.graph import DependencyGraph
+from envdoctor.fixes.versions import for_numpy_1_builds, upgrade
+from envdoctor.model.distribution import titled
+from envdoctor.project import satisfies
+from envdoctor.source import Source, providers_of
 from envdoctor_checks.python.imports.findings import ImportAdvice
 
 
-class UnexplainedFailure(NamedTuple):
-    trial: Trial
-    statement: Import | None
-    is_error: bool
-    needs_the_project: bool
-    """It missed a module that the run would find: the child has none of the user's folders."""
-    causes: list[str]
+class LoggedCause(NamedTuple):
+    """What `explain` says of a failure's output."""
+
+    lines: list[str]
     advice: list[str]
-    """What `explain` says of its output. Its commands are written for a log from anywhere."""
 
 
-def examine_failure(
-    trial: Trial, statement: Import | None, is_error: bool, source: Source
-) -> UnexplainedFailure:
-    missing = trial.missing or ""
-    in_project = bool(missing.isidentifier() and source.finder.find(missing))
-    log = "\n".join([trial.stderr, *reversed(trial.causes), trial.text])
-    known = [found for found in diagnose_text(log).diagnoses if found.blame != "harmless"]
-    if known:
-        causes, advice = [known[0].cause], [fix.description for fix in known[0].fixes]
-    else:
-        last_words = trial.stderr.strip().splitlines()[-1:] if trial.outcome != "exception" else []
-        causes = [f"It last printed: {line[:200]}" for line in last_words]
-        advice = ["See where it stops with `python -X faulthandler -X importtime`"]
-    return UnexplainedFailure(trial, statement, is_error, in_project, causes, advice)
+class Failures(NamedTuple):
+    found: list[tuple[StepFailure, LoggedCause]]
 
 
-def failure_finding(failure: UnexplainedFailure, advice: ImportAdvice) -> Finding:
-    trial, statement = failure.trial, failure.statement
-    name, missing = trial.module.partition(".")[0], (trial.missing or "").partition(".")[0]
-    if trial.outcome == "untried" or failure.needs_the_project or trial.mentions("has no network"):
-        return note(f"{trial.module} could not be tried: {trial.line}", subject=f"untried:{name}")
-    happened = f"fails with {trial.line}" if trial.outcome == "exception" else trial.line
-    evidence = [f"It is wanted at {statement.place}"] if statement else []
-    evidence += (f"Raised at {place}" for place in trial.files[-1:])
-    symptoms = [f"import:{module}" for module in (name, missing) if module]
-    if package := advice.package_for(missing) if missing not in ("", name) else None:
-        fixes = list(package.fixes)
-        symptoms += package.symptom_of
-    else:
-        fixes = list(map(Fix, failure.advice))
-        evidence += failure.causes
-        symptoms += [f"missing:{canonical_name(missing)}"] if missing else []
-    named = [n for n in (statement.names if statement else ()) if trial.mentions(f"'{n}'")]
-    code = f"from {trial.module} import {named[0]}" if named else f"import {trial.module}"
-    return (error if failure.is_error else warning)(
-        f"`{code}` {happened}",
-        subject=name,
-        evidence=evidence,
-        fixes=fixes,
-        explains=[f"import:{name}"],
-        symptom_of=symptoms,
+@probe
+def collect_failures(trial: ScriptTrial, source: Source, failed: FailedImports | None) -> Failures:
+    """Returns the trial's, and those that another check's doubt came upon and cannot explain."""
+    found = list(trial.failures)
+    tried = {name.partition(".")[0] for name in trial.imported}
+    tried |= {at.step.name.partition(".")[0] for at, _ in found}
+    for failure in failed.unexplained if failed else ():
+        module = failure.trial.module
+        if module.partition(".")[0] not in tried:
+            need = source.needs(module)
+            place, quote = (need.place, source.quote(need.file, need.line)) if need else ("", "")
+            cause = condition_behind(failure.trial, hides_gpus=True)
+            if (missing := failure.trial.missing or "").isidentifier() and source.finder.find(
+                missing
+            ):
+                cause = TrialCondition("runs none of the project's code")
+            at = ScriptStep(Step("import", module), place, quote)
+            found.append(StepFailure(at, failure._replace(cause=cause, essential=bool(need))))
+    return Failures(
+        [(step, _logged_cause(step.failure.trial, step.failure.cause)) for step in found]
     )
+
+
+def _logged_cause(trial: Trial, cause: object) -> LoggedCause:
+    if cause:
+        return LoggedCause([], [])
+    from envdoctor.explain import diagnose_text  # a healthy run does without it
+
+    log = "\n".join([trial.stderr, *reversed(trial.causes), trial.text])
+    if known := [found for found in diagnose_text(log).diagnoses if found.blame != "harmless"]:
+        # Its commands are written for a log from anywhere.
+        return LoggedCause([known[0].cause], [fix.description for fix in known[0].fixes])
+    last_words = trial.stderr.strip().splitlines()[-1:] if trial.outcome != "exception" else []
+    return LoggedCause(
+        [f"It last printed: {line[:200]}" for line in last_words],
+        ["See where it stops with `python -X faulthandler -X importtime`"],
+    )
+
+
+def is_inconclusive(step: StepFailure) -> bool:
+    failure = step.failure
+    return failure.trial.outcome == "untried" or isinstance(failure.cause, TrialCondition)
+
+
+def why_inconclusive(step: StepFailure) -> str:
+    cause = step.failure.cause
+    return (
+        f"the trial {cause.condition}"
+        if isinstance(cause, TrialCondition)
+        else step.failure.trial.line
+    )
+
+
+class FailureFindings(NamedTuple):
+    advice: ImportAdvice
+    graph: DependencyGraph
+
+    def finding(self, step: StepFailure, logged: LoggedCause) -> Finding | None:
+        at, (trial, cause, package, *_) = step
+        top_level = trial.module.partition(".")[0]
+        evidence = list(filter(None, [at.quote]))
+        if is_inconclusive(step) and trial.lacking and not trial.frames:
+            return None  # the script's own folders supply it
+        if is_inconclusive(step):
+            message = f"{trial.module} could not be tried: {why_inconclusive(step)}"
+            evidence += [trial.line] if trial.failed and trial.line else []
+            return note(message, subject=f"untried:{top_level}", evidence=evidence)
+        symptoms = [f"import:{top_level}", "startup"]
+        if isinstance(cause, MissingName):
+            happened = f"fails with {_exception_of(step, cause)}: {self._need(step, cause)}"
+            evidence += [trial.line] if trial.text else []
+            fixes = self._fixes(step, cause)
+            symptoms += self._symptoms(cause)
+        elif isinstance(cause, BuiltForNumpy1) and package:
+            numpy = titled(filter(None, [self.advice.packages.get("numpy")]))
+            happened = f"fails: {titled([package])} was built for NumPy 1, and {numpy} is installed"
+            evidence.append(trial.line)
+            fixes = for_numpy_1_builds([package], self.advice.interpreter.version)
+        else:
+            evidence += [f"It fails in {titled([package])}"] if package else []
+            happened = f"fails with {trial.line}" if trial.outcome == "exception" else trial.line
+            evidence += logged.lines
+            fixes = [*self._right_project(step), *map(Fix, logged.advice)]
+        symptoms += (f"import:{frame.module.partition('.')[0]}" for frame in trial.frames[-1:])
+        is_loading = at.step.kind in ("import", "from")
+        return (error if self._is_certain(step) else warning)(
+            f"`{_code_of(at.step)}` {happened}",
+            subject=top_level if is_loading else at.step.name,
+            evidence=[*evidence, *(f"Raised at {place}" for place in trial.files[-1:])],
+            fixes=fixes,
+            explains=[f"import:{top_level}"] if at.step.kind == "import" else [],
+            symptom_of=dict.fromkeys(symptoms),
+        )
+
+    def _is_certain(self, step: StepFailure) -> bool:
+        at, (trial, _, _, essential, _) = step
+        if trial.lacking and trial.lacking.kind in ("member", "submodule"):
+            return essential and not at.follows_a_call  # a call may add or import it
+        if at.place and not self.advice.source.has_script:
+            # A requirement may want settings that the project makes before it imports it.
+            return essential and (is_broken_code(trial) or trial.outcome == "crash")
+        return essential
+
+    def _need(self, step: StepFailure, cause: MissingName) -> str:
+        """Returns who needs what from whom."""
+        (kind, name), needer, provider = cause
+        who = titled([needer]) if needer else step.at.place or "it"
+        top_level = (step.at.step.name if kind == "keyword" else name).partition(".")[0]
+        is_there = self.advice.source.finder.find(top_level) is not None
+        standard = self.advice.standard_cause(top_level)
+        python = f"Python {dotted(self.advice.interpreter.version)}"
+        whom = titled([provider]) if provider else python if standard else top_level
+        if kind == "keyword":
+            return f"{who} passes `{name}`, which it does not take in {whom}"
+        if kind == "submodule":
+            return f"{who} needs `{name}`, which {whom} has only after `import {name}`"
+        if not is_there:
+            known = standard or self.advice.package_for(name)
+            return f"{who} needs `{name}`, {known.text if known else 'which is not installed'}"
+        return f"{who} needs `{name}`, which {whom} lacks"
+
+    def _fixes(self, step: StepFailure, cause: MissingName) -> list[Fix]:
+        (kind, name), needer, provider = cause
+        if replacement := self._right_project(step):
+            return replacement
+        if kind == "submodule":
+            return [Fix(f"Add `import {name}`")]
+        if kind == "module" and not (provider and "." in name):
+            known = self.advice.package_for(name)
+            unknown = Fix(
+                "Install the package that provides it: its name may differ from the module's"
+            )
+            fixes = list(known.fixes) if known else [unknown]
+            return fixes or [Fix(f"Upgrade {needer.title}" if needer else "Update the code")]
+        whom = provider.title if provider else "Python"
+        if needer is None:
+            return [Fix(f"Update the code, or install the {whom} that it was written for")]
+        if needer is provider:
+            return [wish(f"Install {needer.title} again", Reinstall(needer))]
+        return [upgrade([needer]), Fix(f"Install a {whom} from the time of {titled([needer])}")]
+
+    def _symptoms(self, cause: MissingName) -> Iterator[str]:
+        (kind, name), needer, provider = cause
+        if provider is None:
+            top_level = name.partition(".")[0]
+            yield f"import:{top_level}"
+            projects = (providers_of(name) or [top_level]) if kind == "module" else []
+            yield from (f"missing:{canonical_name(project)}" for project in projects)
+            return
+        yield f"files:{provider.name}"
+        # Somebody else's unmet requirement of it says nothing of this name.
+        line = self.advice.project.named(provider.name) if self.advice.project else None
+        required = self.graph.required_by(provider.name).get(needer.name) if needer else None
+        specs = filter(None, (required, line.spec if line else None))
+        if any(satisfies(provider.version, spec.specifier) is False for spec in specs):
+            yield f"version:{provider.name}"
+
+    def _right_project(self, step: StepFailure) -> list[Fix]:
+        """Returns the fix for a project that only shares the module's name, as `docx` does."""
+        trial, packages, project = step.failure.trial, self.advice.packages, self.advice.project
+        top_level = trial.module.partition(".")[0]
+        wrong, usual = packages.get(top_level), providers_of(top_level)
+        if not wrong or not usual or wrong.name in map(canonical_name, usual):
+            return []
+        description = f"Replace {titled([wrong])} by {usual[0]}, which `{top_level}` usually means"
+        if self.graph.required_by(wrong.name) or (project and project.named(wrong.name)):
+            return [Fix(f"{description}, also where it is required")]
+        right = packages.get(usual[0])
+        return [
+            wish(
+                description, Uninstall(wrong.name), Reinstall(right) if right else Install(usual[0])
+            )
+        ]
+
+
+def _code_of(step: Step) -> str:
+    if step.kind == "from":
+        return f"from {step.name} import {step.detail}"
+    return f"import {step.name}" if step.kind == "import" else step.name
+
+
+def _exception_of(step: StepFailure, cause: MissingName) -> str:
+    unraised = "TypeError" if cause.lacking.kind == "keyword" else "AttributeError"
+    return step.failure.trial.text.partition(":")[0] or unraised

@@ -55,7 +55,8 @@ class ImportAdvice(NamedTuple):
         cause = self._off_the_path(home) if home else self._cause(absent, where)
         severity = error if self.source.has_script else warning
         others = [statement.place for statement in absent.imports[1:] if statement.certain]
-        evidence = [f"Also imported at {listed(others)}"] if others else []
+        evidence = list(filter(None, [self.source.quote(first.file, first.line)]))
+        evidence += [f"Also imported at {listed(others)}"] if others else []
         if first.found and not absent.parent:
             evidence.append(f"The folder {first.found.path} has that name, but holds no code")
         if doubt and not absent.parent:
@@ -71,7 +72,7 @@ class ImportAdvice(NamedTuple):
 
     def package_for(self, module: str) -> Cause | None:
         """From the project's requirements or the tables, and never by a guess."""
-        if standard := self._standard(module):
+        if standard := self.standard_cause(module):
             return standard
         known = providers_of(module)
         names = list(map(canonical_name, known))
@@ -91,6 +92,17 @@ class ImportAdvice(NamedTuple):
 
     def _cause(self, absent: Absent, where: ModuleLocations) -> Cause:
         first, parent = absent.imports[0], absent.parent
+        if where.other_build:
+            python = f"Python {dotted(self.interpreter.version[:2])}"
+            how = (
+                "usually `python setup.py build_ext --inplace`" if first.own else "or reinstall it"
+            )
+            return Cause(
+                f"which was built for another Python: this {python} does not load "
+                f"{self._shown(where.other_build)}",
+                (Fix(f"Build it again with this Python ({how})"),),
+                (f"import:{first.top_level}",),
+            )
         # `google` is no one's, and `google.protobuf` is known.
         longer = (first.module, *(f"{first.module}.{name}" for name in first.names))
         wanted = next(filter(providers_of, longer), absent.name)
@@ -113,7 +125,7 @@ class ImportAdvice(NamedTuple):
             (f"version:{installed.name}", f"files:{installed.name}"),
         )
 
-    def _standard(self, module: str) -> Cause | None:
+    def standard_cause(self, module: str) -> Cause | None:
         version, top = self.interpreter.version, module.partition(".")[0]
         if removed := modules_absent_from(version).get(top):
             fixes = [Fix(removed.instead)] if removed.instead else []

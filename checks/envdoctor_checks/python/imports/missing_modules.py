@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from envdoctor import (
@@ -15,7 +15,7 @@ from envdoctor import (
     text_or_empty,
 )
 from envdoctor.native import Importer
-from envdoctor.source import Certainty, Import, Module, Source, providers_of
+from envdoctor.source import Certainty, Finder, Import, Module, Source, providers_of
 
 # Signs that a package has submodules that are not files of its own.
 _MAKES_MODULES = ("sys.modules", "__path__", "meta_path", "declare_namespace")
@@ -66,11 +66,21 @@ class Absences(NamedTuple):
         if parent.name == statement.module:
             # A package can have any attribute, but a namespace has only its submodules.
             members = [n for n in statement.names if parent.kind == "namespace" and n != "*"]
+            members += (n for n in statement.names if self._is_only_a_build(statement, parent, n))
             wanted = [f"{parent.name}.{name}" for name in members]
             gaps = [name for name in wanted if not self.source.finder.search(name, parent.folders)]
         else:
             gaps = [".".join(parts[: len(chain) + 1])]
         yield from ((name, parent) for name in gaps if not _may_be_made(name, chain, statement.own))
+
+    def _is_only_a_build(self, statement: Import, package: Module, name: str) -> bool:
+        """Returns whether nothing but an extension module could be the project's `name`."""
+        if not statement.own or package.kind != "package":
+            return False
+        if not builds_of(name, package.folders, self.source.finder):
+            return False
+        binds = rf"(?m)^\s*{name}\s*[:=]|\b(as|def|class) +{name}\b|__getattr__|import \*"
+        return not re.search(binds, text_or_empty(package.code))
 
     def _an_editable_names(self, name: str) -> bool:
         """Asking such a hook could start a build, so one that quotes the name is believed."""
@@ -102,6 +112,17 @@ class Absences(NamedTuple):
             return not self.source.unknown_path_edit
         timeout = min(_LONGEST_TRIAL, self.children.seconds_left / 2)
         return self.importer.try_import(absent.name, timeout=timeout).missing == absent.name
+
+
+def builds_of(name: str, folders: Iterable[str], finder: Finder) -> list[str]:
+    """Returns the paths of the extension modules of this name, whichever Python they are for."""
+    return [
+        os.path.join(folder, entry)
+        for folder in folders
+        if name in finder.stems(folder)
+        for entry in finder.listing(folder)
+        if entry.startswith(f"{name}.") and entry.endswith((".so", ".pyd"))
+    ]
 
 
 def _may_be_made(name: str, chain: list[Module], own: bool) -> bool:

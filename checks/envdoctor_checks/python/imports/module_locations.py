@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envdoctor import Settings
 from envdoctor.source import Finder, Module, providers_of
-from envdoctor_checks.python.imports.missing_modules import Absent
+from envdoctor_checks.python.imports.missing_modules import Absent, builds_of
 
 _MOST_SUBFOLDERS = 200
 
@@ -20,9 +20,14 @@ class ModuleLocations(NamedTuple):
     """Its name on disk, in another letter case."""
     beaten: Module | None = None
     """The project's folder that has it, and loses to a package for want of __init__.py."""
+    other_build: str | None = None
+    """Its extension module, built for another Python."""
 
 
 def locations_of(absent: Absent, settings: Settings, finder: Finder) -> ModuleLocations:
+    folders = absent.parent.folders if absent.parent else finder.first
+    if builds := builds_of(absent.name.rpartition(".")[2], folders, finder):
+        return ModuleLocations(other_build=builds[0])
     if absent.parent:
         return ModuleLocations(beaten=_beaten_folder(absent, finder))
     name, folder, project = absent.name, settings.folder, settings.project

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envdoctor.facts.imports.importer import Trial
 from envdoctor.facts.imports.suspicion import Suspicion, only
+from envdoctor.facts.imports.trial import Trial
 from envdoctor.facts.packages.damaged_files import DamagedFile, DamagedPackage, FileDamage
 
 _MOST_TRIED = 8

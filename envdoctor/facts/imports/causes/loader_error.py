@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envdoctor.base.files import text_or_empty
-from envdoctor.facts.imports.importer import Trial
 from envdoctor.facts.imports.package_modules import PackageModules
 from envdoctor.facts.imports.suspicion import Suspicion
+from envdoctor.facts.imports.trial import Trial
 from envdoctor.facts.native.binaries import TEST_FOLDERS, Binary, front_of, module_name
 from envdoctor.facts.native.survey import (
     WRONG_BUILD,

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from envdoctor import knowledge
 from envdoctor.base.text import version_numbers
 from envdoctor.base.units import MIB
-from envdoctor.facts.imports.importer import Trial
 from envdoctor.facts.imports.suspicion import Confirm, Suspicion, by_signs, only
+from envdoctor.facts.imports.trial import Trial
 from envdoctor.facts.native.binaries import Binaries, Binary, Compiled
 from envdoctor.facts.native.elf import NotElf
 from envdoctor.facts.native.sections import Sections
@@ -49,6 +49,13 @@ def suspicions(
         if old := _numpy_1_binary(compiled, _BUDGET if uses_numpy else _SMALL_BUDGET):
             confirm = _confirm(BuiltForNumpy1(old.relative))
             yield Suspicion(package, confirm, old.relative, only(old.module))
+
+
+def numpy_1_build_in(trial: Trial, packages: Packages) -> BuiltForNumpy1 | None:
+    """Returns the cause if a failure says so, also where no binary gave it away."""
+    numpy = packages.get("numpy")
+    is_said = any(map(trial.mentions, SIGNS))
+    return BuiltForNumpy1("") if numpy and numpy.release >= (2,) and is_said else None
 
 
 def _confirm(cause: BuiltForNumpy1) -> Confirm:

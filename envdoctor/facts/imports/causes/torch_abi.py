@@ -10,8 +10,8 @@ from envdoctor import knowledge
 from envdoctor.base.files import names_in
 from envdoctor.base.text import dotted, version_numbers
 from envdoctor.facts.frameworks.model import Build
-from envdoctor.facts.imports.importer import Trial
 from envdoctor.facts.imports.suspicion import Confirm, Suspicion, by_signs, only
+from envdoctor.facts.imports.trial import Trial
 from envdoctor.facts.native.binaries import Binaries, Binary, Compiled
 from envdoctor.facts.native.elf import Elf, NotElf, read_elf
 from envdoctor.facts.native.sections import Sections
