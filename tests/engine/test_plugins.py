@@ -87,6 +87,13 @@ def test_a_check_that_hangs_leaves_no_process_behind(shell, plug_in):
     assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
 
 
+def test_a_check_that_warns_and_then_hangs_says_so(shell, plug_in):
+    plug_in("@check('extra.stuck')\ndef stuck():\n    yield warning('odd')\n    time.sleep(600)\n")
+    report = shell.check("--timeout", "3", only="extra")
+    assert report.summary == {"extra.stuck": "odd; it did not finish: no answer within 3 s"}
+    assert "extra.stuck (no answer within 3 s)" in report.not_tried
+
+
 def test_a_check_that_hangs_spares_the_shells_own_jobs_and_the_report(shell, plug_in):
     plug_in(
         "@check('extra.stuck')\ndef stuck():\n"

@@ -9,6 +9,7 @@ from envdoctor.gpu import Gpu
 from envdoctor.jobs.claims import claim
 from tests.support.driver import simulate_driver
 from tests.support.tools import unavailable
+from tests.support.wheels import install_wheel
 
 ONLY = ("--only", "gpu.driver,gpu.visibility,gpu.memory")
 HOLD = ("--", "sh", "-c", 'echo "$CUDA_VISIBLE_DEVICES"; read line')
@@ -110,3 +111,15 @@ def test_a_claim_holds_against_another_user():
     with claim(gpu):
         assert not another_user_gets_it()
     assert another_user_gets_it()
+
+
+def test_the_imports_are_tried_first_only_if_it_has_to_wait(shell, machine):
+    install_wheel(shell, shell.venv(), "lib")
+    shell.write("train.py", "print('started')\nfrom lib import gone")
+    command = ("run", "--only", "python.imports", "--wait", "2m", "python", "train.py")
+    machine(FULL)
+    stopped = shell.envdoctor(*command)
+    assert (stopped.status, stopped.stdout) == (125, "") and "lib.gone" in stopped.stderr
+    machine({})
+    started = shell.envdoctor(*command)
+    assert (started.status, started.stdout) == (1, "started\n")
