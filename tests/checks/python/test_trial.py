@@ -99,7 +99,10 @@ def test_the_printed_upgrade_cures_it(shell):
         ("import lib\nlib.part.f()", "only after `import lib.part`"),
         ("from lib import Trainer\nTrainer(tokenizer=1)", "passes `tokenizer`"),
         ("import lib\nlib.Trainer.load(file=1)", "passes `file`"),
-        ("import lib\ndef main():\n    lib.fit(1, lr=2)\nif __name__ == '__main__':\n    main()", "`lr`"),
+        (
+            "import lib\ndef main():\n    lib.fit(1, lr=2)\nif __name__ == '__main__':\n    main()",
+            "`lr`",
+        ),
         ("from lazy import Gone", "`lazy.Gone`"),
         ("import json\njson.gone", "`json.gone`, which Python 3."),
     ],
@@ -265,4 +268,6 @@ def test_a_trial_that_the_deadline_cuts_short_fails_nothing(shell):
     assert outcome.succeeded, outcome
     assert "Not tried: the rest of the imports (the deadline" in outcome.stdout.splitlines()[-1]
     shell.write("train.py", "import lib.slow, absent")
-    assert shell.check("train.py", "--timeout", "4", only=CHECK).only_fault(CHECK).severity == "error"
+    assert (
+        shell.check("train.py", "--timeout", "4", only=CHECK).only_fault(CHECK).severity == "error"
+    )
