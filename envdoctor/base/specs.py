@@ -37,8 +37,11 @@ def parse_spec(text: str) -> Spec | None:
     """Returns a PEP 508 requirement, or None if the text is not one."""
     if len(text) > LONGEST_REQUIREMENT:
         return None
+    # A package's lines repeat their markers, which are most of the work. A URL may hold a `;`.
+    head, has_marker, tail = (text, "", "") if "@" in text else text.partition(";")
     try:
-        parsed = Requirement(text.strip())
+        parsed = Requirement(head.strip())
+        marker = _normal_marker(tail.strip()) if has_marker else str(parsed.marker or "")
     except _NOT_VALID:
         return None
     as_written = sorted(map(str, parsed.specifier), key=text.replace(" ", "").find)
@@ -46,9 +49,14 @@ def parse_spec(text: str) -> Spec | None:
         name=canonical_name(parsed.name),
         specifier=",".join(as_written),
         extras=tuple(sorted({*map(canonical_name, parsed.extras)})),
-        marker=str(parsed.marker or ""),
+        marker=marker,
         url=parsed.url or "",
     )
+
+
+@functools.lru_cache(maxsize=4096)
+def _normal_marker(text: str) -> str:
+    return str(_parse_marker(text))
 
 
 def project_of(requirement: str) -> str:

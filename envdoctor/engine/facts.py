@@ -68,13 +68,17 @@ class Facts:
         Also CannotTell from those that it names itself. Further down, a probe that took None for
         such a fact and still answered has found out in another way.
         """
-        for need in needs_of(function):
-            task = self._tasks.get(need.fact)
+        waiting = [(need.fact, True) for need in needs_of(function)]
+        seen = {fact for fact, _ in waiting}
+        for fact, is_named in waiting:
+            task = self._tasks.get(fact)
             if task and task.failure and not isinstance(task.failure, NotApplicable):
-                yield task.failure
+                if is_named or not isinstance(task.failure, CannotTell):
+                    yield task.failure
             elif task:
-                deeper = self.failures_behind(PROBES[need.fact])
-                yield from (failure for failure in deeper if not isinstance(failure, CannotTell))
+                deeper = [need.fact for need in needs_of(PROBES[fact]) if need.fact not in seen]
+                seen.update(deeper)
+                waiting += ((fact, False) for fact in deeper)
 
     def is_strict_with(self, function: Callable[..., object]) -> bool:
         """Returns whether the guards apply. Released plug-ins may break their rules."""

@@ -1,5 +1,6 @@
 """The `@check` and `@probe` decorators. A function's parameter types name the facts it needs."""
 
+import functools
 import re
 import types
 import typing
@@ -62,6 +63,7 @@ def probe(function: ProbeFunction) -> ProbeFunction:
     return function
 
 
+@functools.cache
 def needs_of(function: Callable[..., object]) -> list[FactParameter]:
     """Returns the facts that its parameters name. `Fact | None` is an optional one."""
     needs = []

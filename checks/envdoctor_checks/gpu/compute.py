@@ -22,7 +22,6 @@ from envdoctor import (
     listed,
     probe,
 )
-from envdoctor.explain import diagnose_text
 from envdoctor.facts.cuda.workload import GpuWorkload
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.gpu import VisibleGpus
@@ -143,6 +142,8 @@ def _read(build: Build, expected_gpus: int, result: ChildResult) -> ComputeRun:
 
 def _diagnose(output: str, log: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Returns evidence and advice. explain's commands name no particular Python, so only words."""
+    from envdoctor.explain import diagnose_text  # a healthy run does without it
+
     for text in (output, log):
         for diagnosis in diagnose_text(text).diagnoses:
             # The advice for a changed API is for the user's own code, which is not what ran here.

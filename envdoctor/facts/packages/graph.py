@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Mapping
 
 from envdoctor.base.specs import Spec, marker_holds, parse_spec
+from envdoctor.base.text import canonical_name
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.python.interpreter import Startup
 from envdoctor.model.declarations import probe
@@ -38,6 +39,8 @@ class DependencyGraph:
         return _reachable(names, self.required_by)
 
     def _applies(self, marker: str, extra: str) -> bool:
+        if extra and _ends_in_an_extra(f";{marker}") and not _names(marker, extra):
+            return False  # evaluating each line for each extra would be most of the graph's cost
         return self._holds(marker, extra) and not (extra and self._holds(marker, ""))
 
     @functools.cached_property
@@ -58,6 +61,10 @@ def _ends_in_an_extra(requirement: str) -> bool:
     """Most lines do, and need not be parsed until that extra is asked for."""
     marker = requirement.rpartition(";")[2]
     return marker.rpartition(" and ")[2].lstrip().startswith("extra ==") and " or " not in marker
+
+
+def _names(marker: str, extra: str) -> bool:
+    return canonical_name(extra) in marker.lower().replace("_", "-").replace(".", "-")
 
 
 def _reachable(names: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:

@@ -13,7 +13,7 @@ from envdoctor.base.units import MIB
 
 LARGEST_FILE = 1 * MIB
 _LARGEST_NOTEBOOK = 32 * MIB  # nearly all of it is output
-_FILE_NAME = "<examined source>"
+EXAMINED_FILE = "<examined source>"
 _FUNCTION = r"\n( *)def .*(?:\n\1[ )].*|\n(?=\n))*"
 _BEARS_ON_IMPORTS = ("import ", "sys.path", "sys.modules", "meta_path", "addsitedir", "install")
 _TOKEN = re.compile(
@@ -32,7 +32,7 @@ _PLAIN_HEADERS = {
     "finally": "finally:",
 }
 # The compiler warns of such things as "\d" in a string, which is no business of ours.
-warnings.filterwarnings("ignore", module=_FILE_NAME)
+warnings.filterwarnings("ignore", module=EXAMINED_FILE)
 
 
 def read_code(path: Path) -> tuple[str, tuple[int, ...]]:
@@ -67,7 +67,7 @@ def _emptied(function: re.Match[str]) -> str:
 
 def parse_exactly(text: str) -> ast.Module | None:
     try:
-        return ast.parse(text, _FILE_NAME)
+        return ast.parse(text, EXAMINED_FILE)
     except (SyntaxError, ValueError, RecursionError, MemoryError, SystemError):
         return None
 

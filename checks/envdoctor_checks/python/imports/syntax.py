@@ -1,5 +1,6 @@
 """Finds the reached files that the target cannot parse."""
 
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,14 +11,18 @@ from envdoctor import (
     Fix,
     Interpreter,
     Settings,
+    Unreadable,
     child_script,
     dotted,
     error,
     probe,
+    read_bytes,
     warning,
 )
+from envdoctor.facts.source.parsing import EXAMINED_FILE
 from envdoctor.source import Certainty, Source, SourceFile, parse_exactly
 
+_FEW, _SHORT = 5, 20_000
 _FILES_A_CHILD = 100  # Windows limits a command line
 
 
@@ -44,6 +49,8 @@ def compile_files(
     files = sorted(
         (file for file in reached if not file.cell_starts), key=lambda f: not f.is_script
     )
+    if interpreter.version[:2] == sys.version_info[:2] and len(files) <= _FEW:
+        files = [file for file in files if not _compiles_here(file)]  # which spares a child
     found = []
     for start in range(0, len(files), _FILES_A_CHILD):
         some = files[start : start + _FILES_A_CHILD]
@@ -54,6 +61,14 @@ def compile_files(
             is_its_encoding = of_bytes and parse_exactly(some[number].text) is not None
             found.append(UnparsedFile(some[number], line, reason, is_its_encoding))
     return UnparsedFiles(tuple(found))
+
+
+def _compiles_here(file: SourceFile) -> bool:
+    try:
+        code = read_bytes(file.path, _SHORT)
+        return bool(compile(code, EXAMINED_FILE, "exec", dont_inherit=True))
+    except (Unreadable, SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
 
 
 def syntax_findings(
