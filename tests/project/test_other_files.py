@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envdoctor.facts.project import conda_files
+from envdoctor.base import conda_files
 from envdoctor.project import read_project
 from tests.project.samples import CONDA, PIPFILE, POETRY_LOCK, SAMPLES, SCRIPT, UV_LOCK
 from tests.project.test_reading import listing, read
@@ -163,5 +163,5 @@ def test_a_project_without_these_files_loads_none_of_their_readers(tmp_path):
         "print(*(n for n in sys.modules if n.startswith(('envdoctor.facts.project.', 'yaml'))))"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
-    expected = {"collector", "conda_files", "discovery", "model", "pip_files"}
+    expected = {"collector", "discovery", "model", "pip_files"}
     assert {name.rpartition(".")[2] for name in loaded} == expected
