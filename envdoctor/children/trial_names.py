@@ -46,7 +46,8 @@ def member_of(owner: "Any", dotted: str, may_import: bool) -> "Any":
             raise
     if dotted in sys.modules:
         return sys.modules[dotted]
-    if is_class:
+    # A module that was never imported is a registry, as those under torch.ops are.
+    if is_class or sys.modules.get(owner.__name__) is not owner:
         raise Lacking("member", dotted)
     if is_set_later(owner, name):
         return UNKNOWN

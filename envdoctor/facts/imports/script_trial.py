@@ -30,11 +30,14 @@ from envdoctor.facts.imports.trial_rounds import TrialRounds
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.python.interpreter import OLDEST_SUPPORTED, Interpreter
 from envdoctor.facts.source.model import Source
+from envdoctor.knowledge.providers import providers_of
+from envdoctor.knowledge.removed_modules import modules_absent_from
 from envdoctor.model.declarations import probe
 from envdoctor.model.distribution import Distribution
 from envdoctor.model.settings import Settings
 
 _HUNG_AFTER = 10.0  # with --deep
+_ANY_FUTURE_PYTHON = (99,)
 
 
 class StepFailure(NamedTuple):
@@ -148,17 +151,20 @@ def _own_doing(trial: Trial, index: int, raw: _RawTrial, source: Source) -> Tria
         name, is_module = trial.lacking.name, trial.lacking.kind == "module"
         if is_module and "." not in name and source.finder.find(name):
             return TrialCondition("runs none of the project's code")
-        if is_patched(name, raw.plan.patched) or (is_module and _may_supply(source, name)):
+        if is_patched(name, raw.plan.patched) or (is_module and _may_supply(source, name, trial)):
             return TrialCondition(f"does not supply {name}, as the project may")
     untaken = [touch for step, touch in raw.plan.untaken if step <= index]
     return condition_behind(trial, raw.hides_gpus, untaken)
 
 
-def _may_supply(source: Source, module: str) -> bool:
+def _may_supply(source: Source, module: str, trial: Trial) -> bool:
     """Whether it puts the module in sys.modules, or changes the search in an unknown way."""
     texts = [file.text for file in source.files.values()] if source.unknown_path_edit else []
     named = any(f"{quote}{module}{quote}" in text for text in texts for quote in "'\"")
-    return named or (bool(texts) and "." not in module)
+    is_a_dependency = trial.frames and (
+        providers_of(module) or module in modules_absent_from(_ANY_FUTURE_PYTHON)
+    )
+    return named or (bool(texts) and "." not in module and not is_a_dependency)
 
 
 def _project_modules(source: Source, importer: Importer) -> tuple[str, ...]:

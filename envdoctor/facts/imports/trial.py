@@ -35,7 +35,7 @@ class Touch(NamedTuple):
 
 class Lacking(NamedTuple):
     kind: Literal["module", "name", "member", "submodule", "keyword"]
-    """A `member` is a class's. A `submodule` is there, but nothing has imported it."""
+    """A `member` is a class's or a registry's. A `submodule` is there, but is not imported."""
     name: str
 
 

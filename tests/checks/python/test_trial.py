@@ -194,6 +194,30 @@ def test_the_trials_own_conditions_cause_no_error_and_no_change(shell, version, 
     assert ("lib.fussy" in report.not_tried) == any(w in code for w in ("sock", "proj", "__file"))
 
 
+def test_a_package_that_parses_the_scripts_arguments_is_no_error(shell):
+    code = "import argparse\np = argparse.ArgumentParser()\np.add_argument('data')\np.parse_args()"
+    with_library(shell, flags=code)
+    shell.write("train.py", "import lib.flags")
+    assert shell.run("python -B train.py cifar").succeeded
+    report = shell.check("train.py", only=CHECK)
+    assert report.healthy and "passes no arguments" in report.not_tried
+
+
+def test_a_name_that_a_call_may_register_is_no_error(shell):
+    with_library(
+        shell, registry="import types\nops = types.ModuleType('ops')\nadd = ops.__setattr__"
+    )
+    shell.write("train.py", "from lib import registry\nregistry.add('op', 1)\nregistry.ops.op")
+    assert shell.run("python -B train.py").succeeded
+    assert shell.check("train.py", only=CHECK).exit == 0
+
+
+def test_an_unknown_change_of_the_path_hides_no_missing_dependency(shell):
+    with_library(shell, old="import six")
+    script = "import sys\nsys.path.append(sys.argv[-1])\nimport lib.old"
+    assert "lib 2.0 needs `six`" in failure(shell, script).message
+
+
 def test_a_package_that_insists_on_a_gpu_is_no_error(shell):
     simulate_driver(shell, gpus=1)
     code = "import ctypes\nif ctypes.CDLL('libcuda.so.1').cuInit(0): raise OSError('no')"

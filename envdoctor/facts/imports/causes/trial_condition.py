@@ -14,6 +14,7 @@ _BROKEN_CODE = (
 )
 _SIGNS = {
     "has no network": r"(?i)offline|network|connection|name resolution|\bMPI_",
+    "passes no arguments": r"usage: .*\n(?:.*\n)*?.*error: ",
     "gives no input": r"EOFError",
 }
 _GPU_SIGNS = r"(?i)cuda|\bgpus?\b|nvidia|nvml|\bdevices?\b"
