@@ -26,7 +26,7 @@ class Rename(NamedTuple):
 
 
 class RunInstaller(NamedTuple):
-    """Runs pip, uv or conda. This cannot be undone."""
+    """Runs pip, uv or conda. What it changes in the environment is backed up."""
 
     command: tuple[str, ...]
 

@@ -42,8 +42,6 @@ class Terminal(NamedTuple):
                 console.line("    ", redact(describe(step)))
             for line in _difference(step) if in_full and isinstance(step, WriteFile) else ():
                 console.line("      ", (redact(line), "green" if line[0] == "+" else "dim"))
-        if offer.runs_installer and not offer.objection:
-            console.line("    ", ("An installer's run cannot be undone.", "dim"))
         console.line()
         console.stream.flush()
 
@@ -82,6 +80,10 @@ def print_outcome(outcome: Outcome, fix_options: FixOptions, terminal: Terminal)
         console.line(console.symbol("ok"), " cured  ", finding.key)
     for finding in outcome.unconfirmed:
         console.line(console.symbol("unknown"), " not confirmed  ", finding.key)
+    for key in sorted(outcome.undone.keys() - {fault.key for fault in outcome.report.faults}):
+        console.paragraph(
+            redact(f"{key}: {outcome.undone[key]}"), console.symbol("error"), " failed "
+        )
     for check in outcome.report.checks:
         if check.status == "unknown":
             console.paragraph(f"{check.id}: {check.summary}", console.symbol("unknown"), " ")
@@ -140,7 +142,7 @@ def print_undoing(undoing: Undoing | None, console: Console, *, dry_run: bool) -
         return
     for reversal in undoing.reversals:
         status = "error" if reversal.refusal else "ok"
-        status = "warning" if reversal.change.action == "install" else status
+        status = "warning" if reversal.change.command and not reversal.change.backup else status
         console.paragraph(_describe_reversal(reversal, dry_run), console.symbol(status), " ")
     if not undoing.is_complete:
         console.paragraph(
@@ -160,17 +162,20 @@ def undoing_to_json(undoing: Undoing | None) -> dict[str, Any]:
             "command": change.command or None,
             "refusal": refusal,
         }
-        for change, path, refusal in (undoing.reversals if undoing else ())
+        for change, path, refusal, _ in (undoing.reversals if undoing else ())
     ]
     return {"schema": SCHEMA, "changes": changes}
 
 
 def _describe_reversal(reversal: Reversal, dry_run: bool) -> str:
     change = reversal.change
-    if change.action == "install":
+    if change.action == "install" and not change.backup:
         return f"an installer's run cannot be undone: {change.command}"
     if reversal.refusal:
         return f"not restored: {reversal.refusal}"
+    if change.action == "install":
+        kept = f"; the newer files are in {reversal.displaced}" if reversal.displaced else ""
+        return f"{'would take' if dry_run else 'took'} back {change.command}{kept}"
     if change.action == "write" and change.old is None:
         return f"{'would remove' if dry_run else 'removed'} {reversal.path}"
     return f"{'would restore' if dry_run else 'restored'} {reversal.path}"
@@ -180,7 +185,7 @@ def _verdict(outcome: Outcome, dry_run: bool) -> str:
     left, offered = len(outcome.report.faults), len(outcome.undone)
     if dry_run and offered:
         return f"Dry run: nothing was changed. {count(offered, 'repair')} on offer."
-    if not outcome.cured and not left:
+    if not outcome.cured and not left and not offered:
         silent = any(check.status == "unknown" for check in outcome.report.checks)
         return "Nothing to repair" + (" in the checks that answered." if silent else ".")
     return f"{len(outcome.cured)} cured, {left} left."

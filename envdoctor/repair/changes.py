@@ -8,8 +8,9 @@ from pathlib import Path
 from envdoctor.base.files import Unreadable, read_bytes
 from envdoctor.base.units import MIB
 from envdoctor.model.repairs import MoveAside, Rename, WriteFile
-from envdoctor.repair import disk
+from envdoctor.repair import disk, install_undo
 from envdoctor.repair.failures import CannotRepair, require_writable
+from envdoctor.repair.install_backup import InstallBackup
 from envdoctor.repair.journal import Change, JournalRun, digest
 from envdoctor.repair.write_policy import paths_of, real_place
 
@@ -62,7 +63,10 @@ def make(step: FileStep, run: JournalRun, finding: str) -> None:
 def settle(run: JournalRun, change: Change) -> None:
     """Finds out from the disk how far an interrupted change got, and clears up after it."""
     if change.action == "install":
-        run.mark(change, "done")
+        never_started = change.backup and run.states[change.number] == "planned"
+        if never_started:
+            InstallBackup(run, change).discard()
+        run.mark(change, "abandoned" if never_started else "done")
         return
     path, backup = _unredirected(run, change.path), run.backup_of(change)
     disk.discard(_temporary(path, change))
@@ -83,6 +87,8 @@ def settle(run: JournalRun, change: Change) -> None:
 
 
 def obstacle_to_undoing(run: JournalRun, change: Change) -> str | None:
+    if change.action == "install":
+        return install_undo.obstacle_to_undoing(run, change) if change.backup else None
     path, backup = _unredirected(run, change.path), run.backup_of(change)
     if _is_undone(run, change):
         return None
@@ -108,6 +114,12 @@ def obstacle_to_undoing(run: JournalRun, change: Change) -> str | None:
 
 def take_back(run: JournalRun, change: Change) -> None:
     """Undoes the change. It is safe to repeat after a kill."""
+    if change.backup:
+        install_undo.take_back(run, change)
+        return
+    if change.action == "install":
+        run.mark(change, "undone")  # it is told of once, and hides no earlier run
+        return
     if obstacle := obstacle_to_undoing(run, change):
         raise CannotRepair(obstacle)
     path, backup = run.place(change.path), run.backup_of(change)

@@ -89,6 +89,33 @@ def copy_tree(source: Path, destination: Path) -> None:
     shutil.copystat(source, destination, follow_symlinks=False)
 
 
+def copy_file(source: Path, destination: Path) -> None:
+    """Copies a file with its mode and times, and with its owner where this user may."""
+    shutil.copyfile(source, destination)
+    with contextlib.suppress(CannotRepair):
+        _keep_owner(os.stat(source), destination, source)
+    shutil.copystat(source, destination)
+
+
+def link_or_copy(source: Path, destination: Path) -> None:
+    """Gives a file a second name, or copies it where hard links are missing or refused."""
+    # Windows removes no name of a read-only file, and the flag is shared by all of them.
+    if hasattr(os, "link") and (sys.platform != "win32" or os.access(source, os.W_OK)):
+        with contextlib.suppress(OSError, NotImplementedError):
+            os.link(source, destination)
+            return
+    copy_file(source, destination)
+
+
+def unshare(file: Path) -> None:
+    """Makes it a file of its own, if `cp -al` has left it shared with another environment."""
+    if os.stat(file).st_nlink > 1:
+        temporary = file.with_name(f"{file.name}.new")
+        discard(temporary)
+        write_new(temporary, file.read_bytes())
+        replace(temporary, file)
+
+
 def is_copy(path: Path, original: Path) -> bool:
     """Whether `copy_tree` could have made one of the other, and neither changed since."""
     if not os.path.lexists(path) or not os.path.lexists(original):

@@ -1,19 +1,19 @@
 """Holds the lock and the open run, and applies one fix at a time."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from envdoctor.base import shell
 from envdoctor.base.files import text_or_empty
-from envdoctor.base.secrets import redact
 from envdoctor.model.repairs import RunInstaller, Step
 from envdoctor.model.settings import Settings
 from envdoctor.repair import changes, disk
 from envdoctor.repair.failures import CannotRepair, cause_of
-from envdoctor.repair.installers import run_installer, running_pip
 from envdoctor.repair.journal import Change, Journal, JournalRun
+from envdoctor.repair.running_installers import running_installer
+from envdoctor.repair.transaction import Transaction
 from envdoctor.repair.write_policy import WritePolicy, paths_of
 
 Say = Callable[[str], None]
@@ -31,9 +31,10 @@ class Executor(contextlib.ExitStack):
         self._settings = settings
         self._say = say
         self._locked = False
+        self._saw_installer = False
 
     def lock(self) -> bool:
-        """Locks, and settles an interrupted run. Returns whether it waited for another `fix`."""
+        """Locks, and settles an interrupted run. Returns whether to check again first."""
         if self._locked:
             return False
         home = self.journal.home
@@ -41,28 +42,28 @@ class Executor(contextlib.ExitStack):
             disk.make_folder(home)
             waited = self._acquire(home / "lock")
             self._locked = True
-            if pid := self.policy.prefix and running_pip(self.policy.prefix):
-                raise Locked(f"pip (process {pid}) is changing this environment: let it finish")
+            self._require_no_installer()
             self._resume()
-        return waited
+        return waited or self._saw_installer
 
     def clear_up_after_interruption(self) -> None:
         if any(map(_is_unsettled, self._writable_runs())):
             self.lock()
+        # If it ends during the checks, they may have taken its unfinished work for damage.
+        self._saw_installer = bool(self._installer_at_work())
 
     def apply(self, steps: Sequence[Step], finding: str) -> None:
         """Applies all the steps or, as far as they can be taken back, none."""
+        self._require_no_installer()
         first = len(self.run.changes) if self.run else 0
         try:
-            for step in steps:
-                with naming_the_cause(next(iter(paths_of(step)), self.journal.home).parent):
-                    self._apply(step, finding)
-            self._supersede(self.run.changes[first:] if self.run else [])
-        except CannotRepair:
+            for installs, group in itertools.groupby(steps, lambda s: isinstance(s, RunInstaller)):
+                (self._install if installs else self._change_files)(list(group), finding)
+        except (CannotRepair, KeyboardInterrupt):
             self._roll_back(self.run.changes[first:] if self.run else [])
             raise
         finally:
-            self.changed |= bool(self.run and set(self.run.changes[first:]) & self._done())
+            self.changed |= bool(self.run and set(self.run.changes[first:]) & self._in_effect())
 
     def finish(self) -> None:
         # A run left open is only continued by the next one, which loses nothing.
@@ -70,46 +71,56 @@ class Executor(contextlib.ExitStack):
             if self.run and not self.run.in_state("planned", "copied"):
                 self.run.finish()
 
-    def _apply(self, step: Step, finding: str) -> None:
-        # Again, since an earlier step may have changed where a path leads.
+    def _change_files(self, steps: list[Step], finding: str) -> None:
+        for step in steps:
+            with naming_the_cause(next(iter(paths_of(step)), self.journal.home).parent):
+                self._require_allowed(step)
+                if isinstance(step, changes.FileStep) and changes.is_needed(step):
+                    changes.make(step, self._open_run(), finding)
+
+    def _install(self, steps: list[Step], finding: str) -> None:
+        for step in steps:
+            self._require_allowed(step)
+        commands = [tuple(map(str, s.command)) for s in steps if isinstance(s, RunInstaller)]
+        with naming_the_cause(self.journal.home.parent):
+            run = self._open_run()
+            Transaction(commands, finding, run, self.policy, self._settings, self._say).apply()
+
+    def _require_allowed(self, step: Step) -> None:
+        """Asks again, since an earlier step may have changed where a path leads."""
         if objection := self.policy.objection(step):
             raise CannotRepair(objection)
-        if isinstance(step, RunInstaller):
-            run = self._open_run()
-            change = run.plan("install", finding, command=redact(shell.command(*step.command)))
-            try:
-                run_installer(step.command, self._settings, self._say)
-            finally:
-                run.mark(change, "done")
-        elif isinstance(step, changes.FileStep) and changes.is_needed(step):
-            changes.make(step, self._open_run(), finding)
+
+    def _installer_at_work(self) -> str | None:
+        return running_installer(self.policy.prefix) if self.policy.prefix else None
+
+    def _require_no_installer(self) -> None:
+        if installer := self._installer_at_work():
+            raise Locked(f"{installer} is changing this environment: let it finish")
 
     def _open_run(self) -> JournalRun:
         self.lock()
         self.run = self.run or self.journal.start_run()
         return self.run
 
-    def _done(self) -> set[Change]:
-        return set(self.run.in_state("done") if self.run else ())
+    def _in_effect(self) -> set[Change]:
+        return set(self.run.in_state("done", "copied") if self.run else ())
 
     def _roll_back(self, made: list[Change]) -> None:
         for change in reversed(made):
-            if self.run and change in self._done() and change.action != "install":
-                with contextlib.suppress(OSError, CannotRepair):  # `--undo` can still do it
-                    changes.take_back(self.run, change)
-
-    def _supersede(self, made: list[Change]) -> None:
-        """Keeps undo from restoring what made way for an installer, which would be a duplicate."""
-        if self.run and made and made[-1].action == "install":
-            for change in made:
-                if change.action == "move-aside":
-                    with contextlib.suppress(OSError):
-                        self.run.mark(change, "superseded")
+            if self.run and change in self._in_effect():
+                if self.run.states[change.number] == "done":
+                    with contextlib.suppress(OSError, CannotRepair):  # `--undo` can still do it
+                        changes.take_back(self.run, change)
+                if change.backup and change in self._in_effect():
+                    return  # what made way for the installer would now be a duplicate
 
     def _resume(self) -> None:
         runs = self._writable_runs()
         for run in runs:
             for change in run.in_state("planned", "copied"):
+                if change.backup and run.states[change.number] == "copied":
+                    self._say(f"`{change.command}` was cut short; --undo takes it back.")
                 try:
                     changes.settle(run, change)
                 except CannotRepair as trouble:
@@ -147,7 +158,7 @@ class Executor(contextlib.ExitStack):
 
 
 class Locked(CannotRepair):
-    """Another `fix`, or pip, is at work in this environment."""
+    """Another `fix`, or an installer, is at work in this environment."""
 
 
 @contextlib.contextmanager

@@ -1,12 +1,8 @@
 """Runs pip, uv or conda, and says why it failed."""
 
-import contextlib
-import os
-import re
 import subprocess
 from collections import deque
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from envdoctor.base import shell
 from envdoctor.facts.python.target import find_program
@@ -30,35 +26,23 @@ def run_installer(command: Sequence[str], settings: Settings, say: Callable[[str
     if program is None:
         raise CannotRepair(f"{command[0]} was not found")
     tail: deque[str] = deque(maxlen=_KEPT_LINES)
-    with subprocess.Popen(
+    child = subprocess.Popen(
         [program, *command[1:]],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         env=settings.variables,
         cwd=settings.working_folder,
-    ) as child:
-        for raw in child.stdout or ():
-            tail.append(raw[:_LONGEST_LINE].decode("utf-8", "replace").rstrip())
-            say(f"  | {tail[-1]}")
+    )
+    try:
+        with child:
+            for raw in child.stdout or ():
+                tail.append(raw[:_LONGEST_LINE].decode("utf-8", "replace").rstrip())
+                say(f"  | {tail[-1]}")
+    finally:
+        child.wait()  # also after Ctrl-C: nothing can be taken back while it still writes
     if child.returncode:
         raise _failure(f"`{shell.command(*command)}` exited with status {child.returncode}", tail)
-
-
-def running_pip(prefix: Path) -> int | None:
-    """Returns the pid of a pip at work here, whose `~` folders are its way back, not leftovers."""
-    import psutil
-
-    for process in psutil.process_iter(["cmdline"]):
-        program, *words = process.info["cmdline"] or [""]
-        is_pip = any(re.fullmatch(r"pip[\d.]*(\.exe)?", os.path.basename(w)) for w in words[:3])
-        if is_pip and {"install", "uninstall"} & {*words} and "python" in program.lower():
-            with contextlib.suppress(psutil.Error, OSError):
-                found = find_program(program, process.environ()) if os.sep not in program else None
-                folder = Path(os.path.realpath((found or Path(process.cwd(), program)).parent))
-                if prefix in (folder, folder.parent):
-                    return process.pid
-    return None
 
 
 def _failure(ending: str, output: Sequence[str]) -> InstallerFailed:

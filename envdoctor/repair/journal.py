@@ -1,5 +1,6 @@
 """The record of each run's changes, written before they are made. docs/fixing.md has the format."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -15,7 +16,9 @@ from envdoctor.repair import disk
 from envdoctor.repair.failures import CannotRepair
 from envdoctor.repair.write_policy import JOURNAL_FOLDER, WritePolicy
 
-FORMAT = 1
+FORMAT = 2
+_READABLE_FORMATS = (1, 2)
+_LENGTH_MARK = "lines-"
 _FILE = "journal.jsonl"
 _LIMIT = 64 * MIB
 _ACTIONS = ("write", "move-aside", "rename", "install")
@@ -32,6 +35,8 @@ class Change(NamedTuple):
     """SHA-256 of the content; None if there was no file."""
     new: str | None = None
     command: str = ""
+    backup: str = ""
+    """`files` for an install that can be taken back, as none of format 1 can."""
 
 
 class JournalRun:
@@ -44,13 +49,15 @@ class JournalRun:
         self.states: dict[int, str] = {}
         """By change: `planned`, `copied`, `done`, `abandoned`, `superseded` or `undone`."""
         self.finished = False
+        self._lines = 0
+        """How many numbered lines it has. Format 1 wrote none."""
         self._prefix = prefix
 
     def in_state(self, *states: str) -> list[Change]:
         return [change for change in self.changes if self.states[change.number] in states]
 
     def plan(self, action: str, finding: str, **fields: Any) -> Change:
-        stored = {k: self._stored(v) if isinstance(v, Path) else v for k, v in fields.items()}
+        stored = {k: self.stored(v) if isinstance(v, Path) else v for k, v in fields.items()}
         number = max(self.states, default=0) + 1
         self.append({"change": number, "action": action, "finding": finding, **stored})
         return self.changes[-1]
@@ -60,6 +67,8 @@ class JournalRun:
 
     def finish(self) -> None:
         self.append({"finished": True})
+        with contextlib.suppress(FileExistsError):  # shows later if the last lines are lost
+            disk.write_new(self.folder / f"{_LENGTH_MARK}{self._lines}", b"")
 
     def place(self, stored: str) -> Path:
         return self._prefix / stored if self._prefix else Path(stored)
@@ -68,6 +77,8 @@ class JournalRun:
         return self.folder / str(change.number) / Path(change.path).name
 
     def append(self, entry: Mapping[str, Any]) -> None:
+        entry = {**entry, "line": self._lines + 1}
+        disk.unshare(self.folder / _FILE)
         # The newline comes first, so that a line cut short by a full disk spoils no other.
         with open(self.folder / _FILE, "ab", buffering=0) as file:
             line = memoryview(b"\n" + json.dumps(entry).encode())
@@ -78,16 +89,21 @@ class JournalRun:
 
     def load(self) -> "JournalRun":
         file = self.folder / _FILE
+        names = names_in(self.folder)  # first, since another `fix` may be adding to both
         try:
             entries = [_parsed(line) for line in read_bytes(file, _LIMIT).splitlines()]
             version = entries[0]["format"]
-            if version != FORMAT:
+            if version not in _READABLE_FORMATS:
                 raise CannotRepair(
-                    f"{file} has format {version}, and this envdoctor reads format {FORMAT}: "
+                    f"{file} has format {version}, and this envdoctor reads up to {FORMAT}: "
                     "use the newer envdoctor that wrote it"
                 )
             for entry in entries:
+                if not self._follows(entry):
+                    raise _lost_lines(file)
                 self._take_in(entry)
+            if not all(map(self._accounts_for, names)):
+                raise _lost_lines(file)
         except Unreadable as failure:
             raise CannotRepair(f"the journal {failure}") from None
         except (LookupError, TypeError):
@@ -96,7 +112,23 @@ class JournalRun:
             ) from None
         return self
 
+    def _follows(self, entry: Mapping[str, Any]) -> bool:
+        """Whether nothing is missing between the lines so far and this one."""
+        if entry.get("line", self._lines + 1) != self._lines + 1:
+            return False
+        if "action" in entry:
+            return bool(entry["change"] <= len(self.changes) + 1)
+        return "state" not in entry or entry["change"] in self.states
+
+    def _accounts_for(self, name: str) -> bool:
+        """Whether the lines reach as far as this backup, or this mark of their number, shows."""
+        number = name.removeprefix(_LENGTH_MARK)
+        if not (number.isascii() and number.isdigit()):
+            return True
+        return int(number) <= (len(self.changes) if number == name else self._lines)
+
     def _take_in(self, entry: Mapping[str, Any]) -> None:
+        self._lines = entry.get("line", self._lines)
         if "format" in entry:
             self.created = str(entry["created"])
         elif "action" in entry:
@@ -113,7 +145,7 @@ class JournalRun:
         elif "finished" in entry:
             self.finished = True
 
-    def _stored(self, path: Path) -> str:
+    def stored(self, path: Path) -> str:
         if self._prefix and path.is_relative_to(self._prefix):
             return path.relative_to(self._prefix).as_posix()
         return str(path)
@@ -152,7 +184,7 @@ class Journal:
                     except CannotRepair as trouble:
                         unread.append(trouble)
                     else:
-                        unread = [] if runs[-1].in_state("done") else unread
+                        unread = [] if runs[-1].in_state("done", "copied") else unread
             troubles += unread
         # Within one folder the numbers decide, since a clock can be set back.
         if len({run.folder.parent for run in runs}) > 1:
@@ -176,6 +208,12 @@ class Journal:
 
 def digest(content: bytes | None) -> str | None:
     return None if content is None else hashlib.sha256(content).hexdigest()
+
+
+def _lost_lines(file: Path) -> CannotRepair:
+    return CannotRepair(
+        f"the journal {file} has lost lines, so an undo would be partial; its backups are beside it"
+    )
 
 
 def _parsed(line: bytes) -> dict[str, Any]:

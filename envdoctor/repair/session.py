@@ -49,6 +49,7 @@ class Session:
         self._seen: dict[str, Finding] = {}
         self._reasons: dict[str, str] = {}
         self._applied: list[OfferedRepair] = []
+        self._failed: dict[str, OfferedRepair] = {}
 
     def preview(self) -> Outcome:
         report = self._examine()
@@ -116,6 +117,8 @@ class Session:
         except CannotRepair as trouble:
             self._dialogue.failed(trouble)
             self._reasons[offer.identity] = str(trouble)
+            if not offer.objection:
+                self._failed[offer.finding.key] = offer
             return not offer.objection
         self._reasons[offer.identity] = "the repair was applied, and did not cure it"
         self._applied.append(offer)
@@ -128,7 +131,12 @@ class Session:
         endless = "its repairs do not come to an end"
         offers = self._fix_options.offers(report)
         undone = {offer.finding.key: self._reasons.get(offer.identity, endless) for offer in offers}
-        cured = [finding for finding in gone if finding.check not in silent]
         repaired = {offer.finding.key for offer in self._applied}
+        # A finding may vanish because its repair failed. Only a file's repair is made good again.
+        for key, offer in self._failed.items():
+            if offer.runs_installer or key not in repaired:
+                undone.setdefault(key, self._reasons[offer.identity])
+        gone = [fault for fault in gone if fault.key in repaired or fault.key not in self._failed]
+        cured = [finding for finding in gone if finding.check not in silent]
         unconfirmed = [fault for fault in gone if fault.check in silent and fault.key in repaired]
         return Outcome(report, cured, self._applied, undone, unconfirmed)

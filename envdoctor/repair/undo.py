@@ -13,6 +13,8 @@ class Reversal(NamedTuple):
     change: Change
     path: Path
     refusal: str | None = None
+    displaced: Path | None = None
+    """Where the files are kept that were newer than an interrupted install's backup."""
 
 
 class Undoing(NamedTuple):
@@ -37,10 +39,21 @@ def undo(executor: Executor, *, dry_run: bool) -> Undoing | None:
     reversals: list[Reversal] = []
     for change in reversed(run.in_state("done", "copied")):
         path = run.place(change.path)
+        installs = [other for other in reversals if other.change.backup]
         # In a dry run, an earlier change to the same file cannot be judged yet.
-        later = any(other.path == path or other.path in path.parents for other in reversals)
-        refusal = None if dry_run and later else _reverse(run, change, dry_run)
-        reversals.append(Reversal(change, path, refusal))
+        later = any(
+            other.change.path and (other.path == path or other.path in path.parents)
+            for other in reversals
+        )
+        if any(install.refusal for install in installs):
+            refusal: str | None = f"{change.command or path} waits for the install after it"
+        elif dry_run and (later or installs or (change.backup and reversals)):
+            refusal = None
+        else:
+            refusal = _reverse(run, change, dry_run)
+        displaced = run.folder / str(change.number) / "displaced"
+        is_kept = change.backup and displaced.is_dir()
+        reversals.append(Reversal(change, path, refusal, displaced if is_kept else None))
     return Undoing(run, reversals)
 
 
@@ -55,12 +68,8 @@ def _reverse(run: JournalRun, change: Change, dry_run: bool) -> str | None:
     try:
         with naming_the_cause(run.place(change.path).parent):
             if dry_run:
-                is_file = change.action != "install"
-                return changes.obstacle_to_undoing(run, change) if is_file else None
-            if change.action == "install":
-                run.mark(change, "undone")  # it is told of once, and hides no earlier run
-            else:
-                changes.take_back(run, change)
+                return changes.obstacle_to_undoing(run, change)
+            changes.take_back(run, change)
     except CannotRepair as trouble:
         return str(trouble)
     return None

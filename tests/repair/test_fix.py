@@ -118,7 +118,7 @@ def test_a_journal_of_format_1_is_still_undone(shell):
     assert now == {"rewritten.pth": b"old\n", "named.txt": b"same\n", "moved.pth": b"moved\n"}
 
 
-@pytest.mark.parametrize(("header", "cause"), [('{"format": 2}', "format 2"), ("\0", "damaged")])
+@pytest.mark.parametrize(("header", "cause"), [('{"format": 3}', "format 3"), ("\0", "damaged")])
 def test_a_journal_that_cannot_be_read_is_refused_and_stops_no_repair(shell, header, cause):
     venv = shell.venv()
     (venv.folder / ".envdoctor/0001").mkdir(parents=True)
@@ -128,6 +128,27 @@ def test_a_journal_that_cannot_be_read_is_refused_and_stops_no_repair(shell, hea
     install_egg(venv)
     assert shell.envdoctor("fix", "--egg-info").succeeded
     assert "restored" in shell.envdoctor("fix", "--undo").stdout
+
+
+@pytest.mark.parametrize("lost", [slice(1, 3), slice(2, 3), slice(3, None), slice(-3, None)])
+def test_a_journal_that_has_lost_lines_is_refused_by_name(shell, lost):
+    damage_in_every_way(shell, venv := shell.venv())
+    assert shell.envdoctor("fix", "--egg-info").succeeded
+    journal, repaired = venv.folder / ".envdoctor/0001/journal.jsonl", snapshot(venv.site)
+    lines = journal.read_text().splitlines()
+    del lines[lost]
+    journal.write_text("\n".join(lines))
+    outcome = shell.envdoctor("fix", "--undo")
+    assert outcome.status == 1 and f"{journal} has lost lines" in outcome.stderr
+    assert snapshot(venv.site) == repaired
+
+
+def test_a_journal_of_format_1_that_has_lost_a_change_is_refused(shell):
+    home = shell.venv().folder / ".envdoctor"
+    shutil.copytree(Path(__file__).parent / "journal-format-1", home)
+    lines = (home / "0001/journal.jsonl").read_text().splitlines()
+    (home / "0001/journal.jsonl").write_text("\n".join(lines[:3] + lines[5:]))
+    assert "has lost lines" in shell.envdoctor("fix", "--undo").stderr
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])
@@ -263,10 +284,9 @@ def test_an_installer_needs_a_yes_and_a_framework_its_checks_name(shell):
     assert shell.envdoctor("fix", "--only", "packages.metadata").status == 1
     assert b"torch" not in record.read_bytes()
     assert shell.envdoctor("fix", "--only", "packages.metadata", "--yes").succeeded
+    assert "torch" in record.read_text()
     undone = shell.envdoctor("fix", "--undo")
-    assert (
-        undone.succeeded and "cannot be undone" in undone.stdout and "torch" in record.read_text()
-    )
+    assert undone.succeeded and "took back" in undone.stdout and record.read_bytes() == b"\0" * 99
 
 
 @pytest.mark.large

@@ -46,9 +46,11 @@ def _become_envdoctor(argv, variables, folder, streams, plugins=(), **sabotage):
     run(argv[1:], time.monotonic())
 
 
-def _sabotage(kill_at=None, full_from=None, cross_device=False):
+def _sabotage(kill_at=None, full_from=None, cross_device=False, links=True):
     """Operations are counted from 1. Syncing is left out: only a power cut would need it."""
     done = 0
+    if not links:
+        del os.link
 
     def sabotaged(name, real):
         def operation(*words, **options):

@@ -54,11 +54,12 @@ def metadata_is_sound(
     - `~` leftovers of an interrupted pip
     - versions and requirements that pip 24.1 and later reject
     - a .pth file with a line that raises
+    - an egg-link that names the folder from which this project was moved
 
     `envdoctor fix --egg-info` repairs what can be repaired without loss. The rest gets a reinstall
     command that works in the damaged state; conda's and the system's files get their manager's.
 
-    A .pth file or egg-link whose folder is missing is a note, since it may be mounted later. It
+    Any other .pth file or egg-link whose folder is missing is a note: it may be mounted later. It
     leaves alone a .pth file that this Python can decode, the same project in two folders, and what
     conda and distributions do on purpose, such as leaving RECORD out. It does not look inside
     zipped eggs, and the packages' own files are for packages.files. `healthcheck` leaves out
@@ -116,10 +117,14 @@ def _fixes(
     reinstall = [_reinstall(fault.reinstall, fault)] if fault.reinstall else []
     if repair is None:
         return reinstall
-    if not any(map(fault.path.is_relative_to, site.own)):
-        description = f"{repair.description}; other environments may use this folder too"
+    is_own = any(map(fault.path.is_relative_to, site.own))
+    if repair.asks or not is_own:
+        doubt = "another shell or machine may need it as it is"
+        doubt = doubt if is_own else "other environments may use this folder too"
+        description = f"{repair.description}; {doubt}"
         moves = shell.chain(*(shell.move(path, fault.spare_names[path]) for path in fault.moved))
-        asking = own_command("fix", "--only", "packages.metadata", "--yes")
+        folder = [repair.project] if repair.project else []
+        asking = own_command("fix", *folder, "--only", "packages.metadata", "--yes")
         return [Fix(description, moves or asking, repair.steps), *reinstall]
     again = {package.title: Reinstall(package, record_is_damaged=True) for package in fault.lost}
     # Once the last record of a package is moved aside, no check can tell that it was there.

@@ -61,7 +61,9 @@ def examine_metadata(
     file_lists: FileLists,
     children: Children,
 ) -> MetadataFaults:
-    context = MetadataContext(site, startup, packages, file_lists, children, settings.variables)
+    context = MetadataContext(
+        site, startup, packages, file_lists, children, settings.variables, settings.project
+    )
     owners = _Owners(context)
     found: list[MetadataFault] = []
     for fault in itertools.chain(_of_folders(context), _of_records(context, settings)):

@@ -28,6 +28,7 @@ class MetadataContext(NamedTuple):
     file_lists: FileLists
     children: Children
     variables: Mapping[str, str]
+    project: Path | None = None
 
     @property
     def version(self) -> tuple[int, ...]:
@@ -58,6 +59,10 @@ class Repair(NamedTuple):
     steps: tuple[Step, ...] = ()
     command: str | None = None
     """For what `envdoctor fix` cannot or may not do."""
+    asks: bool = False
+    """The file may be right for another shell or machine, so the steps need a yes."""
+    project: Path | None = None
+    """The folder that `envdoctor fix` must be given to find this repair."""
 
 
 class MetadataFault(NamedTuple):

@@ -15,6 +15,7 @@ from envdoctor import (
     shell,
     unicode_codec,
 )
+from envdoctor.base.files import text_or_empty
 from envdoctor_checks.packages.metadata.faults import (
     MetadataContext,
     MetadataFault,
@@ -22,6 +23,8 @@ from envdoctor_checks.packages.metadata.faults import (
     allow_reading,
 )
 from envdoctor_checks.packages.metadata.legacy_text import EncodingHints, is_utf8, read_legacy
+from envdoctor_checks.packages.metadata.moved_project import moved_project
+from envdoctor_checks.packages.metadata.startup_code import fails_for_everyone
 from envdoctor_checks.packages.metadata.transcoding import path_score_in
 
 # From site.py of 3.12.3 and 3.12.4: the latter tries UTF-8 first, and takes a byte-order mark.
@@ -36,7 +39,8 @@ def examine_startup_files(files: list[Path], context: MetadataContext) -> list[M
     # Most versions pass over hidden files, such as the `._name.pth` that macOS adds to archives.
     visible = [file for file in files if not file.name.startswith(".")]
     found = {file: fault for file in visible if (fault := _by_content(file, context))}
-    for fault in _raising(files, context):
+    unmounted = [file for file, fault in found.items() if fault.harmless and file.suffix == ".pth"]
+    for fault in _raising(files, context, unmounted):
         if fault.path not in found or found[fault.path].harmless:
             found[fault.path] = fault
     if context.startup.site_fails and not any(fault.stops_python for fault in found.values()):
@@ -66,6 +70,10 @@ def _by_content(file: Path, context: MetadataContext) -> MetadataFault | None:
         message = f"{file.name} is empty, so pip cannot tell where that package is"
         return _fault(file, message, _moved(file))
     if missing := _missing_folders(file, text):
+        if file.suffix == ".egg-link" and (
+            moved := moved_project(file, missing[0], context.project)
+        ):
+            return moved
         message = f"{file.name} points to {missing[0]}, which is missing, so nothing is found there"
         advice = Repair("Mount or restore that folder, or install the package again")
         return _fault(file, message, advice)._replace(harmless=True)
@@ -133,7 +141,10 @@ def _unreadable(file: Path, failure: Unreadable, context: MetadataContext) -> Me
     return _fault(file, message, allow_reading(file) if "denied" in failure.reason else again)
 
 
-def _raising(files: list[Path], context: MetadataContext) -> Iterator[MetadataFault]:
+def _raising(
+    files: list[Path], context: MetadataContext, unmounted: list[Path]
+) -> Iterator[MetadataFault]:
+    """`unmounted` name a missing folder, from which a later file may import."""
     stderr = context.startup.result.stderr if context.startup.result else ""
     for block in stderr.split("\nRemainder of file ignored")[:-1]:
         failed = re.findall(r"^Error processing line (\d+) of (.+):$", block, re.M)
@@ -144,7 +155,10 @@ def _raising(files: list[Path], context: MetadataContext) -> Iterator[MetadataFa
         if file and not _is_found_on_pythonpath(error, context):
             number = int(failed[-1][0])
             message = f"Line {number} of {file.name} fails each time Python starts: {error}"
-            yield _fault(file, message, _without_line(file, number))
+            line = "".join(text_or_empty(file).splitlines()[number - 1 : number])
+            waits = "No module named" in error and any(o.name < file.name for o in unmounted)
+            asks = waits or not fails_for_everyone(line, error)
+            yield _fault(file, message, _without_line(file, number)._replace(asks=asks))
 
 
 def _file_called(printed: str, files: list[Path]) -> Path | None:
@@ -192,7 +206,9 @@ def _by_experiment(files: list[Path], context: MetadataContext) -> Iterator[Meta
     if file and not (result.timed_out and result.seconds - began < _HUNG_AFTER):
         stderr_lines = [line.strip()[:300] for line in result.stderr.splitlines() if line.strip()]
         ending = "hangs" if result.timed_out else "stops"
-        fault = _fault(file, f"{file.name} {ending} Python at start-up", _moved(file), stops=True)
+        asks = result.timed_out or not fails_for_everyone(text_or_empty(file))
+        repair = _moved(file)._replace(asks=asks)
+        fault = _fault(file, f"{file.name} {ending} Python at start-up", repair, stops=True)
         evidence = (*fault.evidence, f"Reading it, Python {result.ending}", *stderr_lines[-1:])
         yield fault._replace(evidence=evidence)
 

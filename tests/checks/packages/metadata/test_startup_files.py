@@ -148,3 +148,44 @@ def test_healthy_pth_files(shell):
     (venv.site / "hook.pth").write_text("# from PYTHONPATH\r\nimport on_pythonpath\r\n")
     shell.env["PYTHONPATH"] = str(shell.write("hooks/on_pythonpath.py").parent)
     assert shell.python("import mine").output == "" and is_silent(shell)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import os; os.environ['TOOLKIT']",
+        "import os, sys; 'TOOLKIT' in os.environ or sys.exit(1)",
+        "import os, sys; sys.path.append(os.getenv('TOOLKIT', '')); import toolkit",
+        "import needs_variable",
+        pytest.param("import time; time.sleep(99)", marks=pytest.mark.large),
+    ],
+)
+def test_a_pth_that_may_work_in_another_shell_is_not_moved_unasked(shell, line):
+    venv = shell.venv()
+    (venv.site / "needs_variable.py").write_text("import os; os.environ['TOOLKIT']")
+    (file := venv.site / "toolkit.pth").write_text(f"{line}\n")
+    outcome = shell.envdoctor("fix", "--egg-info", "--timeout", "15")
+    assert "0 cured, 1 left" in outcome.stdout and file.exists(), outcome
+    assert shell.envdoctor("fix", "--only", CHECK, "--yes", "--timeout", "15").succeeded
+    assert not file.exists()
+
+
+def test_a_pth_that_may_import_from_an_earlier_ones_missing_folder_stays(shell):
+    venv = shell.venv()
+    (venv.site / "app.pth").write_text("/mounted/later\n")
+    (venv.site / "hook.pth").write_text("import app_hook\n")
+    assert shell.envdoctor("fix", "--egg-info").succeeded and (venv.site / "hook.pth").exists()
+
+
+@pytest.mark.large
+def test_the_egg_link_of_a_moved_project_is_pointed_to_its_new_folder(shell):
+    shell.venv("3.6", pip=True)
+    shell.write("setup.py", "import setuptools; setuptools.setup(name='i-score', version='1')")
+    shell.write("iscore.py")
+    assert shell.run("python -m pip install -e .").succeeded
+    shell.folder = shell.folder.rename(shell.root / "moved")
+    assert "does not match installed location" in shell.run("python -m pip install -e .").output
+    assert "0 cured, 1 left" in shell.envdoctor("fix", "--egg-info").stdout
+    assert "the project is now in" in cure(shell).message
+    assert shell.run("cd / && python -c 'import iscore'").succeeded
+    assert shell.run("python -m pip install -e .").succeeded

@@ -1,0 +1,84 @@
+"""Which imports an install may have broken, and whether they work."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from envdoctor.base.process import Children
+from envdoctor.base.text import canonical_name
+from envdoctor.facts.imports.trial import Trial
+from envdoctor.facts.packages.file_lists import top_levels_of
+from envdoctor.facts.packages.graph import make_dependency_graph
+from envdoctor.model.distribution import Distribution
+from envdoctor.model.settings import Settings
+from envdoctor.native import Importer
+from envdoctor.repair.environment import Environment
+
+# Wheels ship these by mistake, and a later release may drop them.
+_STRAYS = frozenset(
+    ("test", "tests", "testing", "doc", "docs", "example", "examples", "benchmark", "benchmarks")
+) | {"scripts", "tools", "build", "setup", "conftest"}
+_MOST_MODULES_OF_A_PACKAGE = 5
+_REMOVALS = frozenset(("uninstall", "remove"))
+
+
+def modules_at_risk(
+    before: Environment,
+    after: Environment,
+    changed: Iterable[Path],
+    commands: Sequence[Sequence[str]],
+) -> list[str]:
+    """Returns the old modules of the changed packages and of all that require them.
+
+    A package that the commands remove by name is meant to go, so only its dependants count.
+    """
+    entries = _changed_entries(before, changed)
+    heads = {entry.partition(".")[0] for entry in entries}
+    names = {package.name for package in after.packages if package.name not in before.packages}
+    for package in before.packages:
+        modules = top_levels_of(package, before.file_lists.of(package))
+        if package.record.name in entries or heads.intersection(modules):
+            names.add(package.name)
+    removed = {canonical_name(w) for words in commands if _REMOVALS & {*words} for w in words}
+    meant_to_go = {name for name in removed if name not in after.packages}
+    affected = make_dependency_graph(before.packages, before.startup).with_dependants(names)
+    packages = filter(None, map(before.packages.get, sorted(affected - meant_to_go)))
+    return list(dict.fromkeys(name for p in packages for name in _import_names(p, before)))
+
+
+def try_imports(
+    modules: Collection[str], environment: Environment, settings: Settings
+) -> list[Trial]:
+    """Tries each in a child of its own. Returns none if Python does not start."""
+    interpreter, site = environment.startup.interpreter, environment.site
+    if interpreter is None or site is None:
+        return []
+    children = Children(float("inf"), settings.variables)
+    try:
+        importer = Importer(settings, interpreter, site, children)
+        return importer.side_by_side(importer.try_import, list(modules))
+    finally:
+        children.end_all()
+
+
+def _changed_entries(environment: Environment, changed: Iterable[Path]) -> set[str]:
+    """Returns the names in site-packages under which something other than bytecode changed."""
+    folders = environment.site.folders if environment.site else ()
+    heads = [os.path.realpath(folder) + os.sep for folder in folders]
+    paths = (str(path) for path in changed if "__pycache__" not in path.parts)
+    inside = (path[len(head) :] for path in paths for head in heads if path.startswith(head))
+    return {path.partition(os.sep)[0] for path in inside}
+
+
+def _import_names(package: Distribution, environment: Environment) -> list[str]:
+    """Returns its public modules: `google.protobuf`, and not the namespace `google`."""
+    listing = environment.file_lists.of(package)
+    folders = (row.path.split("/")[:-1] for row in listing.ending_in("/__init__.py"))
+    packages = sorted((parts for parts in folders if all(map(str.isidentifier, parts))), key=len)
+    names = []
+    for top in top_levels_of(package, listing):
+        below = [parts for parts in packages if parts[0] == top]
+        if top not in _STRAYS and not top.startswith("_"):
+            names += [".".join(parts) for parts in below if len(parts) == len(below[0])] or [top]
+    own = package.name.replace("-", "_")
+    return sorted(names, key=lambda name: name.lower() != own)[:_MOST_MODULES_OF_A_PACKAGE]
