@@ -245,3 +245,17 @@ def test_no_repair_runs_while_an_installer_is_at_work_there(shell, line, is_here
         outcome = shell.envdoctor("fix", "--egg-info")
     assert (outcome.status, record.exists()) == (is_here, is_here), outcome
     assert (f"(process {child.pid}) is changing" in outcome.stderr) == is_here
+
+
+def test_ctrl_c_takes_the_install_back(shell):
+    venv = shell.venv()
+    install_wheel(shell, venv, "demo")
+    (venv.site / "pip.py").write_text(
+        "import os, shutil, time\nos.kill(os.getppid(), 2)\ntime.sleep(1)\n"
+        "shutil.rmtree(os.path.dirname(__file__) + '/demo')"
+    )
+    before = snapshot(venv.folder)
+    fix = Fix("Install it", steps=(RunInstaller((str(venv.python), "-m", "pip", "install", "x")),))
+    outcome = Plugin(shell, fix).fix("--yes")
+    assert outcome.failed and "The install was taken back" in outcome.stdout, outcome
+    assert snapshot(venv.folder) == before
