@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from envdoctor.base import shell
 from envdoctor.base.errors import NotApplicable
 from envdoctor.facts.host.system import System
 from envdoctor.facts.python.interpreter import Interpreter, Startup
+from envdoctor.facts.python.pixi import PixiEnvironment, find_pixi, pixi_environment
 from envdoctor.facts.python.site import Site
 from envdoctor.facts.python.target import Target, find_conda, find_program
 from envdoctor.model.declarations import probe
@@ -41,6 +43,8 @@ class Installer(NamedTuple):
     """The system's command for it, where Debian has left it out of this Python."""
     needs_sudo: bool = False
     """The environment is another user's. Outside an environment, pip falls back to `--user`."""
+    pixi: PixiEnvironment | None = None
+    """Set if pixi made the environment. `conda` is then pixi itself."""
 
     def install(self, description: str, *arguments: str) -> Fix:
         """`arguments` are pip's: requirements, `-r FILE`, `--index-url URL`, `--no-deps`..."""
@@ -66,17 +70,46 @@ class Installer(NamedTuple):
         return self.sequence(description, again)
 
     def conda_install(self, description: str, *arguments: str) -> Fix:
+        if self.pixi:
+            return self._conda_install_with_pixi(description, self.pixi, arguments)
         command = (self.conda or "conda", "install", "-y", "-p", str(self.prefix), *arguments)
-        return self._running(description, [command])
+        return self.running(description, [command])
+
+    def pixi_add(
+        self, description: str, pixi: PixiEnvironment, conda: Sequence[str], pypi: Sequence[str]
+    ) -> Fix:
+        """Adds conda's packages and then PyPI's to the project, and installs the environment."""
+        commands = [self._pixi(pixi, "add", *conda)] if conda else []
+        commands += [self._pixi(pixi, "add", "--pypi", *pypi)] if pypi else []
+        changes = f", which changes {pixi.manifest.name} and pixi.lock" if commands else ""
+        if not commands or pixi.name != "default":
+            commands.append(self._pixi(pixi, "install", "--environment", pixi.name))
+        return self.running(f"{description}, with pixi{changes}", commands)
+
+    def _conda_install_with_pixi(
+        self, description: str, pixi: PixiEnvironment, arguments: _Command
+    ) -> Fix:
+        """The project names its own channels, and its lock the versions to install again."""
+        pairs = itertools.pairwise(("", *arguments))
+        specs = [word for before, word in pairs if before != "-c" and not word.startswith("-")]
+        if "--force-reinstall" not in arguments:
+            return self.pixi_add(description, pixi, specs, ())
+        names = (re.split("[ <>=!~]", spec)[0] for spec in specs)
+        again = self._pixi(pixi, "reinstall", "--environment", pixi.name, *names)
+        return self.running(description, [again])
+
+    def _pixi(self, pixi: PixiEnvironment, action: str, *arguments: str) -> _Command:
+        return (self.conda or "pixi", action, "--manifest-path", str(pixi.manifest), *arguments)
 
     def sequence(self, description: str, *calls: Sequence[str]) -> Fix:
         """Several pip calls in one line: `("uninstall", "a"), ("install", "b")`."""
         commands = [self._pip(*call) for call in calls]
         if self.kind == "uv" or self.has_pip:
-            return self._running(description, commands)
-        return self._with_ensurepip(self._running(description, [self._ensurepip, *commands]))
+            return self.running(description, commands)
+        return self._with_ensurepip(self.running(description, [self._ensurepip, *commands]))
 
-    def _running(self, description: str, commands: list[_Command]) -> Fix:
+    def running(self, description: str, commands: Sequence[_Command]) -> Fix:
+        """Returns a fix that runs these installers in turn."""
         if not self.needs_sudo:
             line = shell.chain(*(shell.command(*command) for command in commands))
             return Fix(description, line, tuple(map(RunInstaller, commands)))
@@ -144,7 +177,10 @@ def find_installer(
         raise NotApplicable("there is no Python to examine")
     has_pip = any("pip" in names for names in site.listings.values())
     uv = "uv" if find_program("uv", variables) else variables.get("UV")
-    conda = find_conda(variables) if os.path.isdir(site.prefix / "conda-meta") else None
+    conda, pixi = None, None
+    if os.path.isdir(site.prefix / "conda-meta"):
+        pixi = pixi_environment(site.prefix)
+        conda = find_pixi(variables) if pixi else find_conda(variables)
     managed = (
         interpreter is not None
         and not target.venv
@@ -157,7 +193,17 @@ def find_installer(
     get_ensurepip = _ensurepip_from_system(interpreter, system) if interpreter else None
     needs_sudo = bool(target.venv or conda) and _is_another_users(site)
     return Installer(
-        python, site.prefix, kind, has_pip, uv, conda, managed, free, get_ensurepip, needs_sudo
+        python,
+        site.prefix,
+        kind,
+        has_pip,
+        uv,
+        conda,
+        managed,
+        free,
+        get_ensurepip,
+        needs_sudo,
+        pixi,
     )
 
 

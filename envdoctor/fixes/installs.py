@@ -1,19 +1,25 @@
 """Makes the installer's calls for packages, keeping the frameworks and the project's pins."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from typing import NamedTuple
 
+from envdoctor import knowledge
 from envdoctor.base import shell
 from envdoctor.base.specs import Spec, can_be_met, parse_spec, project_of, satisfies
 from envdoctor.base.text import listed
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.locked import LockedVersions
 from envdoctor.facts.packages.requirements import Requirement, Requirements
 from envdoctor.facts.project.model import Project
+from envdoctor.facts.python.pixi import find_pixi, pixi_environment
 from envdoctor.facts.python.site import Site
 from envdoctor.facts.python.target import find_conda
 from envdoctor.fixes.installer import Installer
+from envdoctor.fixes.no_command import NoCommand
+from envdoctor.fixes.other_python import OtherPython
 from envdoctor.fixes.package_sources import PackageSources, can_be_printed, is_public_url
+from envdoctor.fixes.project_tools import ProjectTool, find_project_tool
 from envdoctor.fixes.resolver import Resolution, Resolver, joined_specifier
 from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.model.declarations import probe
@@ -21,11 +27,9 @@ from envdoctor.model.findings import Fix
 from envdoctor.model.settings import Settings
 from envdoctor.model.wishes import CondaInstall, Install, Reinstall, Uninstall
 
+CONDA = "conda"
+"""The source of the packages that conda installs."""
 _MOST_PINS_NAMED = 8
-
-
-class NoCommand(Exception):
-    """No command can grant the wish. The message says what the user must do."""
 
 
 class Calls(NamedTuple):
@@ -41,6 +45,8 @@ class Calls(NamedTuple):
     """Whose requirements it does not meet."""
     makes_a_venv: bool = False
     """Where the system manages the Python, it can go into a new venv."""
+    remark: str = ""
+    """To add to the description."""
 
 
 class Installs:
@@ -51,7 +57,10 @@ class Installs:
         inventory: Inventory,
         resolver: Resolver,
         sources: PackageSources,
+        tool: ProjectTool | None,
+        other_python: OtherPython,
     ) -> None:
+        self._tool, self._other_python = tool, other_python
         self.installer, self._folder = installer, settings.working_folder
         self._variables = settings.variables
         self._inventory, self._resolver, self._sources = inventory, resolver, sources
@@ -70,7 +79,8 @@ class Installs:
         if exact or first != Install(first.requirement):
             pins = [conflict.who(self._folder) for conflict in conflicts if conflict.line]
             changing |= self._resolver.chosen_for_frameworks(changing) if exact else set()
-            return self._as_written(wishes, changing)._replace(against=tuple(pins))
+            calls = self._as_written(wishes, changing)
+            return calls._replace(against=tuple(pins), remark=self._taken_back(written))
         movers = {mover.name: mover for found in resolutions for mover in found.movers}
         for resolution in resolutions:
             for mover in resolution.movers:
@@ -79,14 +89,12 @@ class Installs:
         wanted = [resolution.wanted for resolution in resolutions]
         specs = [spec for spec in wanted if spec.name != "python"]
         specs += map(self._resolver.another_version, movers.values())
-        by_conda = [spec for spec in specs if self._conda_name(spec)]
-        if movers and len(by_conda) < len(specs):  # one installer must see the whole conflict
-            by_conda = []
-        spelling = {project_of(wish.requirement): wish.requirement for wish in wishes}
-        by_pip = [spec for spec in specs if spec not in by_conda]
-        calls = self._with_pip(by_pip, changing | movers.keys(), spelling) if by_pip else Calls(())
-        if by_conda:
-            calls = calls._replace(parts=(self._with_conda(by_conda), *calls.parts))
+        self._other_python.refuse_without_wheels([s for s in specs if not self._conda_name(s)])
+        if self._tool and not all(map(self._sources.is_optional, specs)):
+            calls = Calls((self._tool.install(specs),))
+        else:
+            spelling = {project_of(wish.requirement): wish.requirement for wish in wishes}
+            calls = self._with_conda_and_pip(specs, changing, movers.keys(), spelling)
         description = f"Install {listed(list(map(str, wanted)), 3)}"
         titles = tuple(mover.title for mover in movers.values())
         if movers:
@@ -97,7 +105,9 @@ class Installs:
     def source_of(self, wish: Install) -> object:
         """Returns a value that is equal for wishes that can share a command."""
         spec = _specs_of([wish])[0]
-        return bool(self._conda_name(spec)), self._sources.root_with_options(spec)
+        if self._tool:
+            return self._sources.is_optional(spec)
+        return CONDA if self._conda_name(spec) else self._sources.root_with_options(spec)
 
     def reinstall(self, wishes: Sequence[Reinstall]) -> Calls:
         by_options: dict[tuple[str, ...], list[str]] = {}
@@ -128,20 +138,24 @@ class Installs:
 
     def uninstall(self, wishes: Sequence[Uninstall]) -> Calls:
         names = [wish.name for wish in wishes]
-        return Calls((("uninstall", *names),), f"Remove {listed(names, 3)}", self._replaced(names))
+        calls = Calls((("uninstall", *names),), f"Remove {listed(names, 3)}", self._replaced(names))
+        return calls._replace(remark=self._tool.takes_back if self._tool else "")
 
     def conda_install(self, wishes: Sequence[CondaInstall]) -> Calls:
         """The wishes differ only in their spec."""
         first, specs = wishes[0], [wish.spec for wish in wishes]
+        if first.force and not first.prefix:
+            specs = list(map(self._inventory.under_conda_name, specs))
         arguments = ["-c", first.channel] if first.channel else []
         if first.force:  # which would reinstall the pins too
             arguments += ["--force-reinstall", *specs]
         else:
-            arguments += [*specs, *([] if first.prefix else self._conda_pins(set()))]
-        conda = self.installer.conda or find_conda(self._variables)
-        installer = self.installer._replace(
-            prefix=first.prefix or self.installer.prefix, conda=conda
-        )
+            has_own_pins = first.prefix or self.installer.pixi
+            arguments += [*specs, *([] if has_own_pins else self._conda_pins(set()))]
+        prefix = first.prefix or self.installer.prefix
+        pixi = pixi_environment(prefix)
+        conda = (find_pixi if pixi else find_conda)(self._variables)
+        installer = self.installer._replace(prefix=prefix, conda=conda, pixi=pixi)
         return Calls((installer.conda_install("", *arguments),), f"Install {listed(specs, 3)}")
 
     def _refuse_broken_pins(self, specs: list[Spec], resolutions: list[Resolution]) -> None:
@@ -182,7 +196,56 @@ class Installs:
         replaced = self._replaced(s.name for s in specs if first.force or self._changes(s))
         return Calls((*before, call), f"Install {listed(names, 3)}", replaced, makes_a_venv=True)
 
-    def _with_pip(self, specs: list[Spec], changing: set[str], spelling: dict[str, str]) -> Calls:
+    def _taken_back(self, specs: list[Spec]) -> str:
+        return self._tool.takes_back if self._tool and any(map(self._changes, specs)) else ""
+
+    def _with_conda_and_pip(
+        self, specs: list[Spec], changing: set[str], movers: Set[str], spelling: dict[str, str]
+    ) -> Calls:
+        """conda goes first, and pip is told to keep the frameworks that conda brings."""
+        by_conda = [spec for spec in specs if self._conda_name(spec)]
+        if movers and len(by_conda) < len(specs):  # one installer must see the whole conflict
+            by_conda = []
+        by_pip = [spec for spec in specs if spec not in by_conda]
+        brought = [spec for spec in by_conda if is_framework(spec.name) and spec.specifier]
+        calls = self._torch_first(by_pip, changing | movers, spelling, brought)
+        conda = [self._with_conda(by_conda)] if by_conda else []
+        return calls._replace(parts=(*conda, *calls.parts))
+
+    def _torch_first(
+        self, specs: list[Spec], changing: set[str], spelling: dict[str, str], kept: list[Spec]
+    ) -> Calls:
+        """A package whose build imports torch comes last, and is built in the environment."""
+        needs = knowledge.table("compatibility")["torch"]["builds"]
+        builds = [spec for spec in specs if spec.name in needs and self._changes(spec)]
+        roots = filter(None, map(self._sources.root_with_options, builds))
+        if self.installer.externally_managed or any(map(self._sources.has_hashes, roots)):
+            builds = []
+        if not builds:
+            return self._with_pip(specs, changing, spelling, kept) if specs else Calls(())
+        names = ("torch", "setuptools", "wheel", *(n for spec in builds for n in needs[spec.name]))
+        absent = [
+            n
+            for n in dict.fromkeys(names)
+            if n not in {*changing} and not self._inventory.version(n)
+        ]
+        first = [spec for spec in specs if spec not in builds]
+        first += (self._resolver.resolve(Spec(name), changing).wanted for name in absent)
+        changing = {*changing, *absent}
+        before = self._with_pip(first, changing, spelling, kept) if first else Calls(())
+        kept = [*kept, *(spec for spec in first if is_framework(spec.name) and spec.specifier)]
+        after = self._with_pip(builds, changing, spelling, kept, "--no-build-isolation")
+        return after._replace(parts=(*before.parts, *after.parts), replaced=before.replaced)
+
+    def _with_pip(
+        self,
+        specs: list[Spec],
+        changing: set[str],
+        spelling: dict[str, str],
+        kept: list[Spec],
+        *flags: str,
+    ) -> Calls:
+        """`kept` are what an earlier command of the same fix has installed."""
         lines = {spec.name: self._sources.line_for(spec) for spec in specs}
         located = {name for name, line in lines.items() if line and line.spec.url}
         before, private_pins = self._from_private_sources(specs, located=located)
@@ -209,11 +272,11 @@ class Installs:
                 if url
                 else spelling.get(str(spec), str(spec))
             )
-        arguments += self._pins(changing | unmet, root)
+        arguments += [*map(str, kept), *self._pins(changing | unmet, root)]
         arguments += [pin for pin in private_pins if pin not in arguments]
         if root and self._sources.has_hashes(root):  # pip accepts nothing without one beside it
             options, arguments = options[:2], []
-        call = ("install", *options, *arguments)
+        call = ("install", *flags, *options, *arguments)
         return Calls((*before, call), replaced=self._replaced(unmet), makes_a_venv=True)
 
     def _from_private_sources(
@@ -318,10 +381,13 @@ def prepare_installs(
     inventory: Inventory,
     graph: DependencyGraph,
     site: Site,
+    locked: LockedVersions,
 ) -> Installs:
     resolver = Resolver(requirements, inventory, graph)
     sources = PackageSources(project, requirements, inventory, graph, site)
-    return Installs(settings, installer, inventory, resolver, sources)
+    tool = find_project_tool(settings, installer, project, locked, inventory)
+    other_python = OtherPython(settings, installer, project, requirements, inventory, tool)
+    return Installs(settings, installer, inventory, resolver, sources, tool, other_python)
 
 
 def _specs_of(wishes: Sequence[Install]) -> list[Spec]:

@@ -41,6 +41,12 @@ class PackageSources:
         lines = [r.line for r in on_it if r.line and (r.binding or not spec.specifier)]
         return min(lines, key=lambda line: line.constraint, default=None)
 
+    def is_optional(self, spec: Spec) -> bool:
+        """Whether it is absent, and only the project's extras and groups ask for it."""
+        on_it = self._on.get(spec.name, ())
+        is_absent = spec.name not in self._inventory.packages
+        return is_absent and bool(on_it) and all(r.line and not r.binding for r in on_it)
+
     def conda_name(self, spec: Spec) -> str | None:
         """Returns its name for conda, if conda is to install it: pip would overwrite its files."""
         if installed := self._inventory.packages.get(spec.name):

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from envdoctor.base import shell
 from envdoctor.base.text import count, listed
-from envdoctor.fixes.installs import Calls, Installs, NoCommand
+from envdoctor.fixes.installs import CONDA, Calls, Installs
+from envdoctor.fixes.leaks import Leaks
+from envdoctor.fixes.no_command import NoCommand
 from envdoctor.fixes.variables import removal_command
 from envdoctor.model.declarations import probe
 from envdoctor.model.findings import Finding, Fix
@@ -45,11 +47,13 @@ class _Planned(NamedTuple):
 class Planner:
     """A fact, through which every command for an installer or a path variable is made."""
 
-    def __init__(self, settings: Settings, installs: Installs | None) -> None:
-        self._settings, self._installs = settings, installs
+    def __init__(self, settings: Settings, installs: Installs | None, leaks: Leaks | None) -> None:
+        self._settings, self._installs, self._leaks = settings, installs, leaks
 
     def plan(self, findings: Sequence[Finding]) -> list[Finding]:
         """Returns the findings with finished fixes. No fault's best one undoes another's."""
+        if self._leaks:
+            findings = list(map(self._leaks.shut_out, findings))
         planned = [self._ranked(finding.fixes) for finding in findings]
         faults = zip(findings, planned, strict=True)
         best = [fixes for finding, fixes in faults if fixes and finding.severity != "note"]
@@ -61,7 +65,7 @@ class Planner:
         ]
 
     def plan_fix(self, fix: Fix) -> Fix:
-        return self._plan(fix).fix
+        return self._plan(self._leaks.shutting_out(fix) if self._leaks else fix).fix
 
     def _ranked(self, fixes: Sequence[Fix]) -> list[_Planned]:
         """Finished fixes keep their places, and the wishes are sorted among the others."""
@@ -84,15 +88,23 @@ class Planner:
                 installs = (w for w in fixes[0].wished.wishes if isinstance(w, Install))
                 sources = frozenset(map(self._installs.source_of, installs))
                 groups.setdefault(sources, []).append(fixes)
-        for group in (group for group in groups.values() if group[1:]):
-            wishes = dict.fromkeys(wish for fixes in group for wish in fixes[0].wished.wishes)
-            merged = self._plan(Fix("", wishes=tuple(wishes)))
-            for fixes in group if merged.is_plain_install else ():
-                own = fixes[0]
-                shared = f", in one command for {count(len(group), 'finding')}"
-                description = own.fix.description + shared if own.wished.description else ""
-                fix = merged.fix._replace(description=description or merged.fix.description)
-                fixes[0] = own._replace(fix=fix)
+        # pip would fetch its own copy of what conda is yet to install, so conda leads each command.
+        by_conda = groups.pop(frozenset([CONDA]), [])
+        leading = [fixes[0] for fixes in by_conda]
+        self._merge(by_conda, leading)
+        for group in groups.values():
+            self._merge([*by_conda, *group], [*leading, *(fixes[0] for fixes in group)])
+
+    def _merge(self, group: list[list[_Planned]], separate: list[_Planned]) -> None:
+        if len(group) < 2:
+            return
+        wishes = dict.fromkeys(wish for own in separate for wish in own.wished.wishes)
+        merged = self._plan(Fix("", wishes=tuple(wishes)))
+        for fixes, own in zip(group, separate, strict=True) if merged.is_plain_install else ():
+            shared = f", in one command for {count(len(group), 'finding')}"
+            description = own.fix.description + shared if own.wished.description else ""
+            fix = merged.fix._replace(description=description or merged.fix.description)
+            fixes[0] = own._replace(fix=fix)
 
     def _plan(self, wished: Fix, removals: Sequence[RemoveEntry] = ()) -> _Planned:
         if all(isinstance(wish, RemindOf) for wish in wished.wishes):
@@ -102,7 +114,7 @@ class Planner:
             runs = itertools.groupby(wished.wishes, _kind_of)
             calls = [self._calls(list(run), wished, removals) for _, run in runs]
         except NoCommand as advice:
-            fix = Fix(str(advice), replaces_framework=wished.replaces_framework)
+            fix = Fix(str(advice), advice.elsewhere, replaces_framework=wished.replaces_framework)
             return _Planned(wished, fix, blocked=True)
         parts = list(self._finished(calls))
         description = wished.description or _in_turn([call.description for call in calls])
@@ -113,6 +125,7 @@ class Planner:
             description += f" (this goes against {listed(against, 3)})"
         if replaced and not wished.replaces_framework and isinstance(wished.wishes[0], Install):
             description += f" (this replaces {listed(replaced)})"
+        description += "".join(dict.fromkeys(call.remark for call in calls))
         fix = Fix(description, replaces_framework=wished.replaces_framework or bool(replaced))
         if all(part.command for part in parts):
             fix = fix._replace(command=shell.chain(*(part.command or "" for part in parts)))
@@ -161,8 +174,8 @@ class Planner:
 
 
 @probe
-def make_planner(settings: Settings, installs: Installs | None) -> Planner:
-    return Planner(settings, installs)
+def make_planner(settings: Settings, installs: Installs | None, leaks: Leaks | None) -> Planner:
+    return Planner(settings, installs, leaks)
 
 
 def _kind_of(wish: Wish) -> tuple[object, ...]:

@@ -1,5 +1,7 @@
 """Whichever check wishes for an install, the command keeps what must stay."""
 
+import shutil
+
 import pytest
 
 from envdoctor.source import providers_of
@@ -92,7 +94,7 @@ def test_no_command_breaks_a_pin(shell):
     install_wheel(shell, venv, "imbalanced-learn", "0.10.1", files=failing)
     shell.write("train.py", "import imblearn")
     assert "imbalanced-learn>=0.11" in only_fault(shell, "packages.compatibility").command
-    shell.write("requirements.txt", "imbalanced-learn==0.10.1")
+    shell.write("requirements.txt", "imbalanced-learn==0.10.1\nscikit-learn==1.5")
     finding = only_fault(shell, "packages.compatibility")
     assert finding.command is None and "requirements.txt:1" in finding.fixes[0]["description"]
 
@@ -121,3 +123,41 @@ def test_two_removals_from_one_variable_do_not_undo_each_other(shell):
     for finding in shell.check(only="extra").faults:
         shell.cure(finding)
     assert shell.env["SOME_PATH"] == "/kept"
+
+
+def test_a_pinned_package_stays_and_what_it_imports_goes_back(shell):
+    venv = shell.venv(pip=True)
+    install_wheel(shell, venv, "scikit-learn", "1.5", files={"sklearn/utils.py": ""})
+    build_wheel(shell.wheelhouse, "scikit-learn", "1.2.2", files={"sklearn/utils.py": "x = 1"})
+    build_wheel(shell.wheelhouse, "numpy", "1.26.4")
+    files = {"imblearn.py": "from sklearn.utils import x\nVERSION = 'pinned'"}
+    install_wheel(shell, venv, "imbalanced-learn", "0.10.1", files=files)
+    build_wheel(shell.wheelhouse, "imbalanced-learn", "0.12")
+    shell.write("requirements.txt", "imbalanced-learn==0.10.1")
+    shell.write("train.py", "import imblearn")
+    assert shell.run("python train.py").failed
+    shell.cure(only_fault(shell, "packages.compatibility"))
+    assert version_of(shell, "imblearn") == "pinned"
+
+
+@pytest.mark.parametrize("listed", ["flash-attn\ntorch==2.4.1", "flash-attn"])
+def test_a_build_that_imports_torch_comes_after_torch(shell, listed):
+    shell.venv(pip=True)
+    for name in ("wheel", "packaging", "psutil"):
+        build_wheel(shell.wheelhouse, name)
+    build_wheel(shell.wheelhouse, "torch", "2.4.1")
+    source = shell.root / "flash_attn-1.0"
+    source.mkdir()
+    wheel = build_wheel(source, "flash-attn", requires=["torch"]).name
+    (source / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
+    (source / "backend.py").write_text(
+        "import shutil, torch\ndef build_wheel(folder, *_, **__):\n"
+        f"    shutil.copy({wheel!r}, folder)\n    return {wheel!r}\n"
+    )
+    shutil.make_archive(shell.wheelhouse / source.name, "gztar", shell.root, source.name)
+    shell.write("requirements.txt", listed)
+    assert "No module named 'torch'" in shell.run("pip install -r requirements.txt").output
+    shell.cure(shell.check(only="packages.requirements").faults[0])
+    assert shell.python("import flash_attn, torch").succeeded

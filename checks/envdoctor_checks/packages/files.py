@@ -20,14 +20,18 @@ from envdoctor import (
     probe,
     wish,
 )
+from envdoctor.base.files import text_or_empty
 from envdoctor.facts.imports.causes.damaged_file import DamagedFiles
 from envdoctor.facts.imports.failures import FailedImport, FailedImports
 from envdoctor.facts.imports.package_modules import ImportImpact, PackageModules
 from envdoctor.facts.packages.damaged_files import INSTALLERS, DamagedFile, FileDamage
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.overlaps import Overlap
+from envdoctor.facts.source.model import Certainty, Source, Use
+from envdoctor.knowledge.project_names import twins_of
 from envdoctor.model.distribution import titled
 from envdoctor.native import NotElf, read_elf
+from envdoctor.project import Project
 
 
 class PackageFault(NamedTuple):
@@ -45,6 +49,8 @@ class OverlapFault(NamedTuple):
     in_use: Distribution
     failure: FailedImport | None
     impact: ImportImpact
+    lacking: list[Use]
+    """What the script uses of the module, and the copy in use does not have."""
 
 
 class FileFaults(NamedTuple):
@@ -54,15 +60,20 @@ class FileFaults(NamedTuple):
 
 @probe
 def weigh_damage(
-    damage: FileDamage, modules: PackageModules, failures: FailedImports | None
+    damage: FileDamage,
+    modules: PackageModules,
+    failures: FailedImports | None,
+    source: Source | None,
 ) -> FileFaults:
     caused = failures.caused_by(DamagedFiles) if failures else []
     failed = {failure.package.record: failure for failure, _ in caused if failure.package}
     faults = FileFaults([], [])
     for overlap, (in_use, _) in damage.overlaps:
         failure, module = failed.get(in_use.record), modules.import_name(in_use, overlap.example)
-        impact = modules.impact_of(*overlap.packages) if failure else ImportImpact()
-        faults.overlaps.append(OverlapFault(overlap, module, in_use, failure, impact))
+        lacking = _lacking_names(module, in_use, source) if source else []
+        is_fatal = failure or any(use.certainty == Certainty.CERTAIN for use in lacking)
+        impact = modules.impact_of(*overlap.packages) if is_fatal else ImportImpact()
+        faults.overlaps.append(OverlapFault(overlap, module, in_use, failure, impact, lacking))
     for package, files in damage.packages:
         failure = failed.get(package.record)
         # conda and the system split and trim what they build, and leave its RECORD as it was.
@@ -78,6 +89,24 @@ def weigh_damage(
         impact = modules.impact_of(package) if is_fatal else ImportImpact()
         faults.packages.append(PackageFault(package, serious, edited, is_gone, failure, impact))
     return faults
+
+
+def _lacking_names(module: str, in_use: Distribution, source: Source) -> list[Use]:
+    """Builds of one project, such as OpenCV's, have the same names, and make them as they run."""
+    if twins_of(in_use.name) or not source.mentions(module):
+        return []
+    from envdoctor.facts.source.uses import names_bound_in, uses_in
+
+    folder = in_use.location.joinpath(*module.split("."))
+    text = text_or_empty(folder / "__init__.py")
+    bound = names_bound_in(text) if text else None
+    if bound is None:
+        return []
+    bound |= {name.partition(".")[0] for name in names_in(folder)}
+    uses = (use for file in source.files.values() if module in file.text for use in uses_in(file))
+    inside = (use for use in uses if use.name.startswith(f"{module}.") and not use.assigned)
+    named = ((use, use.name.removeprefix(f"{module}.").partition(".")[0]) for use in inside)
+    return [use for use, name in named if name not in bound and not name.startswith("__")]
 
 
 def _is_fatal(package: Distribution, file: DamagedFile, modules: PackageModules) -> bool:
@@ -97,7 +126,11 @@ def _is_fatal(package: Distribution, file: DamagedFile, modules: PackageModules)
 
 @check("packages.files", stage=Stage.INSTALLED_FILES, healthcheck=True)
 def files_are_whole(
-    settings: Settings, damage: FileDamage, faults: FileFaults, graph: DependencyGraph
+    settings: Settings,
+    damage: FileDamage,
+    faults: FileFaults,
+    graph: DependencyGraph,
+    project: Project | None,
 ) -> Iterator[Result]:
     """Are installed files there, whole, and owned by one package?
 
@@ -108,7 +141,8 @@ def files_are_whole(
 
     Two packages that install different files under one name, as `opencv-python` and
     `opencv-python-headless` do, are a warning: removing either one breaks the other. So is one
-    package's `x/` that hides another's `x.py`.
+    package's `x/` that hides another's `x.py`. It is an error if the script is certain to use a
+    name that only the overwritten one can have, and the fix then keeps that one.
 
     Left alone: deleted tests, examples, headers and `__pycache__`; stripped libraries; files that
     conda rewrote; a `.py` that was edited (a note with `--deep`); a namespace's shared
@@ -123,7 +157,7 @@ def files_are_whole(
     """
     compared = "hashes" if settings.deep else "sizes"
     yield Summary(f"{count(damage.compared, 'importable file')}, compared by their {compared}")
-    yield from (_overlapping(fault, graph) for fault in faults.overlaps)
+    yield from (_overlapping(fault, graph, project) for fault in faults.overlaps)
     for fault in faults.packages:
         package = fault.package
         if fault.serious:
@@ -155,13 +189,15 @@ def _damaged(fault: PackageFault, graph: DependencyGraph) -> Finding:
     )
 
 
-def _overlapping(fault: OverlapFault, graph: DependencyGraph) -> Finding:
+def _overlapping(fault: OverlapFault, graph: DependencyGraph, project: Project | None) -> Finding:
     overlap, in_use = fault.overlap, fault.in_use
 
     def preference(package: Distribution) -> tuple[bool, ...]:
-        """What is required, then what can do more, then what is in use now."""
+        """What the script needs, then what is required, can do more, or is in use now."""
+        is_needed = bool(fault.lacking) and package is not in_use
         does_more = any(word in package.name for word in ("gpu", "contrib"))
-        return bool(graph.required_by(package.name)), does_more, package is in_use
+        is_required = graph.required_by(package.name) or (project and project.named(package.name))
+        return is_needed, bool(is_required), does_more, package is in_use
 
     kept, names = max(overlap.packages, key=preference), [p.name for p in overlap.packages]
     fix = wish(
@@ -169,6 +205,10 @@ def _overlapping(fault: OverlapFault, graph: DependencyGraph) -> Finding:
         *map(Uninstall, names),
         Install(f"{kept.name}=={kept.version}" if kept.release else kept.name, dependencies=False),
     )
+    if kept.installer == "conda":  # pip would put its own build where conda's is recorded
+        others = [name for name in names if name != kept.name]
+        description = f"Remove {listed(others)}, and install {kept.title} again"
+        fix = wish(description, *map(Uninstall, others), Reinstall(kept))
     if overlap.paths:
         effect = "one has overwritten the other, and removing either breaks it"
         evidence = [
@@ -178,6 +218,9 @@ def _overlapping(fault: OverlapFault, graph: DependencyGraph) -> Finding:
     else:
         effect = f"only {in_use.title}'s can be imported"
         evidence = [f"{overlap.example.removesuffix('.py')}/ hides {overlap.example}"]
+    evidence += [
+        f"{use.place} uses {use.name}, which {in_use.title} lacks" for use in fault.lacking[:1]
+    ]
     effects = tuple(f"files:{name}" for name in names)
     return Finding(
         fault.impact.severity,

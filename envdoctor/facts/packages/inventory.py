@@ -77,6 +77,11 @@ class Inventory:
                 return package.name
         return None
 
+    def under_conda_name(self, name: str) -> str:
+        """Returns the conda package that holds the project of this name; else the name itself."""
+        package = None if name in self._conda_versions else self.packages.get(name)
+        return (package and self.conda_owner(package)) or name
+
     def is_managed(self, distribution: Distribution) -> bool:
         """The system or conda installed it, and they go by requirements of their own."""
         return distribution.installer in ("system", "conda") or bool(self.conda_owner(distribution))

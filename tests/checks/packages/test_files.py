@@ -222,3 +222,27 @@ def test_a_folder_that_hides_another_packages_module(shell):
     assert "magic: only python-magic's can be imported" in finding.message
     shell.cure(finding)
     assert shell.python("from magic import b").succeeded
+
+
+@pytest.mark.parametrize(
+    ("script", "kept"),
+    [
+        ("import jwt\njwt.encode", "PyJWT"),
+        ("from jwt import encode", "PyJWT"),
+        ("from jwt import JWT", "jwt"),
+    ],
+)
+def test_of_two_projects_with_one_module_the_one_that_the_script_needs_stays(shell, script, kept):
+    venv = shell.venv(pip=True)
+    for name, part, member in (("PyJWT", "api", "encode"), ("jwt", "core", "JWT")):
+        files = {"jwt/__init__.py": f"from .{part} import {member}\n"}
+        install_wheel(shell, venv, name, files={**files, f"jwt/{part}.py": f"{member} = 1\n"})
+    shell.write("train.py", script)
+    works = shell.run("python train.py").succeeded
+    finding = shell.check("train.py", only=MINE).only_fault(CHECK)
+    assert (works, finding.severity) == ((True, "warning") if kept == "jwt" else (False, "error"))
+    shell.cure(finding)
+    assert shell.run("python train.py").succeeded
+    assert [record.name for record in venv.site.glob("*-1.0.dist-info")] == [
+        f"{kept}-1.0.dist-info"
+    ]
