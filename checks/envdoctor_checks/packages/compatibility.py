@@ -135,7 +135,8 @@ def _also_explained(
     installed, users = packages.get(other), graph.required_by(other)
     ranges = (users[p.name].specifier for p in _packages_of(group) if p.name in users)
     conflicts = installed and any(satisfies(installed.version, r) is False for r in ranges)
-    return [f"version:{other}"] if conflicts else []
+    effects = ["abi:numpy"] if isinstance(cause, BuiltForNumpy1) else []
+    return [*effects, f"version:{other}"] if conflicts else effects
 
 
 def _cause_and_fixes(

@@ -42,7 +42,7 @@ def test_torchvision_for_another_torch_is_one_finding_and_torch_stays(shell):
     assert finding.severity == "error" and "PyTorch 2.4.1" in finding.message
     shell.cure(finding)
     assert shell.python("import torchvision").succeeded
-    assert shell.check(only=PACKAGES).healthy_but_skipped("python.imports")
+    assert shell.check(only=PACKAGES).healthy_but_skipped()
 
 
 def test_an_add_on_for_another_cuda_is_not_just_a_missing_library(shell):
@@ -85,7 +85,7 @@ def test_an_add_on_that_fits_is_not_imported(shell):
     c10, init = install_torch(shell, venv), tattling(shell.root / "imported")
     files = add_on(shell, "torchvision", c10, rpath("/nowhere"), init=init)
     install_wheel(shell, venv, "torchvision", "0.18.0", files=files, requires=["torch>=2.3"])
-    assert shell.check(only=PACKAGES).healthy_but_skipped("python.imports")
+    assert shell.check(only=PACKAGES).healthy_but_skipped()
     assert not (shell.root / "imported").exists()
 
 

@@ -124,6 +124,7 @@ class FailureFindings(NamedTuple):
             numpy = titled(filter(None, [self.advice.packages.get("numpy")]))
             happened = f"fails: {titled([package])} was built for NumPy 1, and {numpy} is installed"
             evidence.append(trial.line)
+            symptoms.append("abi:numpy")
             fixes = for_numpy_1_builds([package], self.advice.interpreter.version)
         else:
             evidence += [f"It fails in {titled([package])}"] if package else []
