@@ -1,5 +1,6 @@
 """`envdoctor fix`."""
 
+import datetime
 import sys
 import time
 from typing import Annotated
@@ -16,6 +17,7 @@ from envdoctor.facts.python.interpreter import Startup, start_target
 from envdoctor.facts.python.site import find_site
 from envdoctor.facts.python.target import find_target
 from envdoctor.fixes.installer import find_own_command
+from envdoctor.model.report import Report
 from envdoctor.model.settings import Settings, is_under
 from envdoctor.output import repairs as output
 from envdoctor.output.console import Console
@@ -27,6 +29,7 @@ from envdoctor.repair.offers import FixOptions
 from envdoctor.repair.session import Session
 from envdoctor.repair.undo import undo
 from envdoctor.repair.write_policy import WritePolicy, write_policy_for
+from envdoctor.search.proven_fixes import ProvenFixes
 
 _METADATA = "packages.metadata"
 # Enough to learn where the target lives. Whether it hangs is for the checks to find out.
@@ -34,6 +37,10 @@ _SECONDS_TO_LOCATE = 10.0
 
 EggInfo = Annotated[
     bool, typer.Option("--egg-info", help="Only package metadata. Lossless, and never asks.")
+]
+AsOf = Annotated[
+    str | None,
+    typer.Option("--as-of", metavar="DATE", help="When the project last worked, as 2022-06-30."),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the exact changes and make none.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree to every repair that would ask.")]
@@ -47,6 +54,7 @@ def command(
     context: typer.Context,
     path: options.PathArgument = None,
     egg_info: EggInfo = False,
+    as_of: AsOf = None,
     dry_run: DryRun = False,
     yes: Yes = False,
     undoing: Undo = False,
@@ -68,6 +76,7 @@ def command(
     """
     if undoing and (only or skip or ignore):
         raise UsageError("--undo takes back a whole run: leave out --only, --skip and --ignore")
+    last_worked = None if as_of is None else _end_of(as_of)
     settings = resolve_settings(options.given(context))
     named = settings.only if only else ()
     if egg_info:
@@ -78,9 +87,8 @@ def command(
         with Executor(policy, settings, terminal.say) as executor:
             if undoing:
                 return _undo(executor, terminal.console, dry_run, as_json)
-            return _repair(
-                settings, FixOptions(policy, egg_info, named), executor, terminal, as_json
-            )
+            fix_options = FixOptions(policy, egg_info, named)
+            return _repair(settings, fix_options, last_worked, executor, terminal, as_json)
     except CannotRepair as trouble:
         Console(sys.stderr).line(f"envdoctor: {redact(str(trouble))}")
         return 1
@@ -89,11 +97,25 @@ def command(
 def _repair(
     settings: Settings,
     fix_options: FixOptions,
+    last_worked: datetime.datetime | None,
     executor: Executor,
     terminal: Terminal,
     as_json: bool,
 ) -> int:
-    session = Session(lambda: examine_with_progress(settings), fix_options, executor, terminal)
+    proven = ProvenFixes(
+        settings,
+        as_of=last_worked,
+        named_checks=fix_options.named_checks,
+        import_path=fix_options.policy.import_path,
+        say=terminal.say,
+    )
+
+    def examine() -> Report:
+        report = examine_with_progress(settings)
+        with ending_children_on_signals():
+            return proven.added_to(report)
+
+    session = Session(examine, fix_options, executor, terminal)
     outcome = session.preview() if terminal.dry_run else session.repair()
     metadata = outcome.report.checks[0] if fix_options.lossless_only else None
     if metadata and metadata.status in ("unknown", "skipped") and not outcome.applied:
@@ -105,7 +127,7 @@ def _repair(
         output.print_undo_hint(journal, command, terminal.console)
     if as_json:
         write_json(output.outcome_to_json(outcome, fix_options, journal))
-    return int(bool(outcome.undone or outcome.unconfirmed))
+    return int(bool(outcome.undone or outcome.unconfirmed or proven.gave_up))
 
 
 def _undo(executor: Executor, console: Console, dry_run: bool, as_json: bool) -> int:
@@ -114,6 +136,14 @@ def _undo(executor: Executor, console: Console, dry_run: bool, as_json: bool) ->
     if as_json:
         write_json(output.undoing_to_json(undoing))
     return int(undoing is not None and not undoing.is_complete)
+
+
+def _end_of(date: str) -> datetime.datetime:
+    try:
+        day = datetime.datetime.strptime(date, "%Y-%m-%d")
+    except ValueError:
+        raise UsageError(f"--as-of must be a date such as 2022-06-30, not {date!r}") from None
+    return day.replace(hour=23, minute=59, second=59, tzinfo=datetime.timezone.utc)
 
 
 def _metadata_only(

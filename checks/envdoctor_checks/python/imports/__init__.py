@@ -9,6 +9,7 @@ from envdoctor import (
     Interpreter,
     NotApplicable,
     NotTried,
+    OwnCommand,
     Packages,
     Result,
     Settings,
@@ -93,6 +94,7 @@ def imports_work(
     packages: Packages,
     graph: DependencyGraph,
     installer: Installer,
+    own: OwnCommand,
     project: Project | None,
 ) -> Iterator[Result]:
     """Do the script's imports work, and are the names that it uses there?
@@ -124,7 +126,9 @@ def imports_work(
     findings = [
         *_removals(imports, trial, source),
         *filter(None, (advice.finding(*located) for located in imports.absent)),
-        *filter(None, (FailureFindings(advice, graph).finding(*failure) for failure in failed)),
+        *filter(
+            None, (FailureFindings(advice, graph, own).finding(*failure) for failure in failed)
+        ),
         *(unmet_call_finding(unmet, source.has_script) for unmet in imports.unmet_calls),
     ]
     has_faults = any(finding.severity != "note" for finding in findings)

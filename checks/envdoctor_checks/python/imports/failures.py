@@ -7,6 +7,7 @@ from envdoctor import (
     Finding,
     Fix,
     Install,
+    OwnCommand,
     Reinstall,
     Uninstall,
     canonical_name,
@@ -29,8 +30,10 @@ from envdoctor.facts.imports.script_steps import ScriptStep
 from envdoctor.facts.imports.script_trial import ScriptTrial, StepFailure
 from envdoctor.facts.imports.trial import Step, Trial
 from envdoctor.facts.packages.graph import DependencyGraph
+from envdoctor.fixes.search_command import search_fix
 from envdoctor.fixes.versions import for_numpy_1_builds, upgrade
-from envdoctor.model.distribution import titled
+from envdoctor.knowledge.frameworks import is_framework
+from envdoctor.model.distribution import Distribution, titled
 from envdoctor.project import satisfies
 from envdoctor.source import Source, providers_of
 from envdoctor_checks.python.imports.findings import ImportAdvice
@@ -103,6 +106,7 @@ def why_inconclusive(step: StepFailure) -> str:
 class FailureFindings(NamedTuple):
     advice: ImportAdvice
     graph: DependencyGraph
+    own: OwnCommand
 
     def finding(self, step: StepFailure, logged: LoggedCause) -> Finding | None:
         at, (trial, cause, package, *_) = step
@@ -126,11 +130,16 @@ class FailureFindings(NamedTuple):
             evidence.append(trial.line)
             symptoms.append("abi:numpy")
             fixes = for_numpy_1_builds([package], self.advice.interpreter.version)
+            fixes += self._search(step)
         else:
             evidence += [f"It fails in {titled([package])}"] if package else []
             happened = f"fails with {trial.line}" if trial.outcome == "exception" else trial.line
             evidence += logged.lines
-            fixes = [*self._right_project(step), *map(Fix, logged.advice)]
+            # Versions can only fail to fit where a package requires another.
+            outer = self.advice.packages.get(top_level) or package
+            requires = outer and (outer is not package or self.graph.requirements_of(outer.name))
+            search = self._search(step) if requires and trial.outcome == "exception" else []
+            fixes = [*(self._right_project(step) or search), *map(Fix, logged.advice)]
         symptoms += (f"import:{frame.module.partition('.')[0]}" for frame in trial.frames[-1:])
         is_loading = at.step.kind in ("import", "from")
         return (error if self._is_certain(step) else warning)(
@@ -181,13 +190,23 @@ class FailureFindings(NamedTuple):
                 "Install the package that provides it: its name may differ from the module's"
             )
             fixes = list(known.fixes) if known else [unknown]
-            return fixes or [Fix(f"Upgrade {needer.title}" if needer else "Update the code")]
+            fixes = fixes or [Fix(f"Upgrade {needer.title}" if needer else "Update the code")]
+            return [*fixes, *(self._search(step) if needer and known else [])]
         whom = provider.title if provider else "Python"
         if needer is None:
-            return [Fix(f"Update the code, or install the {whom} that it was written for")]
+            by_hand = Fix(f"Update the code, or install the {whom} that it was written for")
+            return [*(self._search(step, provider) if provider else []), by_hand]
         if needer is provider:
             return [wish(f"Install {needer.title} again", Reinstall(needer))]
-        return [upgrade([needer]), Fix(f"Install a {whom} from the time of {titled([needer])}")]
+        by_hand = Fix(f"Install a {whom} from the time of {titled([needer])}")
+        return [*self._search(step, provider), upgrade([needer]), by_hand]
+
+    def _search(self, step: StepFailure, provider: Distribution | None = None) -> list[Fix]:
+        """Returns the `envdoctor fix` that looks for a cure, unless the code may never run."""
+        if step.at.step.kind == "peek" or not step.at.place:
+            return []
+        framework = titled([provider]) if provider and is_framework(provider.name) else ""
+        return [search_fix(self.own, self.advice.settings, framework, "python.imports")]
 
     def _symptoms(self, cause: MissingName) -> Iterator[str]:
         (kind, name), needer, provider = cause

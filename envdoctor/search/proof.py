@@ -1,0 +1,116 @@
+"""Judges a change in the shadow: does the trial pass, and does all that worked still work?"""
+
+from collections.abc import Collection, Iterator
+
+from envdoctor.base.errors import CannotTell, NotApplicable
+from envdoctor.base.process import Children
+from envdoctor.engine.facts import Facts
+from envdoctor.engine.runner import run_checks
+from envdoctor.facts.imports.causes.missing_name import missing_name_in
+from envdoctor.facts.imports.causes.numpy_abi import numpy_1_build_in
+from envdoctor.facts.imports.causes.trial_condition import TrialCondition
+from envdoctor.facts.imports.importer import Importer, RunOptions
+from envdoctor.facts.imports.package_modules import PackageModules
+from envdoctor.facts.imports.script_trial import ScriptTrial
+from envdoctor.facts.imports.trial import Step
+from envdoctor.facts.packages.file_lists import FileLists
+from envdoctor.facts.packages.graph import DependencyGraph
+from envdoctor.facts.packages.installed import Packages
+from envdoctor.knowledge.frameworks import is_framework
+from envdoctor.search.candidates import Change
+from envdoctor.search.outcome import SearchStopped
+from envdoctor.search.shadow import Shadow
+from envdoctor.search.suspects import Failure, failure_of
+
+_ALL_AT_ONCE = RunOptions(hides_gpus=True, patience=float("inf"))
+
+
+class Proof:
+    """A failure that no version can cure, or in code that may never run, may stay as it is."""
+
+    def __init__(self, target: Facts, shadow: Shadow, modules: Collection[str]) -> None:
+        """Only the failures of these top-level modules are to be cured."""
+        self._target, self._shadow = target, shadow
+        self._worked: dict[str, bool] = {}
+        with shadow.facts_with({}) as facts:
+            trial = facts.get(ScriptTrial)
+            if trial.unfinished:
+                raise SearchStopped(f"the trial did not finish: {trial.unfinished}")
+            found = list(_failures_in(trial, facts))
+        self.to_cure = [
+            f
+            for f, is_certain in found
+            if is_certain and f.top_level in modules and (f.suspects or f.callers)
+        ]
+        self._may_stay = {failure.identity for failure, _ in found if failure not in self.to_cure}
+
+    def failures_with(self, change: Change) -> list[Failure]:
+        """Returns what still fails in the trial. What it cannot judge counts as failed."""
+        with self._shadow.facts_with(change) as facts:
+            try:
+                trial = facts.get(ScriptTrial)
+            except (CannotTell, NotApplicable) as reason:
+                return [Failure(("", "start"), str(reason))]
+            if trial.unfinished:
+                return [Failure(("", "unfinished"), trial.unfinished)]
+            found = (failure for failure, _ in _failures_in(trial, facts))
+            return [failure for failure in found if failure.identity not in self._may_stay]
+
+    def harm_of(self, change: Change) -> list[Failure]:
+        """Returns what it breaks in the changed packages and in all that require them."""
+        modules = [m for m in self._modules_affected_by(change) if self._worked.get(m, True)]
+        with self._shadow.facts_with(change) as facts:
+            importer, steps = facts.get(Importer), [Step("import", module) for module in modules]
+            run = importer.run_steps(steps, facts.get(Children), _ALL_AT_ONCE)
+            reached = len(modules) if run.finished else max(run.failures)
+            doubted = [m for i, m in enumerate(modules) if i in run.failures or i >= reached]
+            broken = [
+                failure_of(
+                    trial,
+                    numpy_1_build_in(trial, facts.get(Packages))
+                    or missing_name_in(trial, facts.get(PackageModules)),
+                    facts,
+                )
+                for trial in map(importer.try_import, doubted)
+                if trial.outcome != "imported"
+            ]
+        harm = [failure for failure in broken if self._works_now(failure.identity[0])]
+        if not harm and any(map(is_framework, change)):
+            errors = self._gpu_errors(change).items() - self._gpu_errors({}).items()
+            harm = [Failure(("", key), message) for key, message in sorted(errors)]
+        return harm
+
+    def _works_now(self, module: str) -> bool:
+        if module not in self._worked:
+            outcome = self._target.get(Importer).try_import(module).outcome
+            if not self._target.get(Children).seconds_left:
+                raise SearchStopped("its time ran out")
+            self._worked[module] = outcome == "imported"
+        return self._worked[module]
+
+    def _modules_affected_by(self, change: Change) -> Iterator[str]:
+        packages, modules = self._target.get(Packages), self._target.get(PackageModules)
+        lists = self._target.get(FileLists)
+        names = sorted(self._target.get(DependencyGraph).with_dependants(change))
+        for package in filter(None, map(packages.get, names)):
+            # The shallowest package that it has, since the top level may be a shared namespace.
+            top_level = modules.import_name(package)
+            paths = (row.path for row in lists.of(package).ending_in("/__init__.py"))
+            marks = [p for p in paths if p.startswith(f"{top_level}/")]
+            if name := modules.import_name(package, min(marks, key=len, default="")):
+                yield name
+
+    def _gpu_errors(self, change: Change) -> dict[str, str]:
+        settings = self._shadow.settings_with(change)._replace(only=("gpu",), skip=())
+        report = run_checks(settings)
+        silent = {check.id: check.summary for check in report.checks if check.status == "unknown"}
+        return silent | {finding.key: finding.key for finding in report.faults}
+
+
+def _failures_in(trial: ScriptTrial, facts: Facts) -> Iterator[tuple[Failure, bool]]:
+    """Yields each failure, and whether it is sure to stop the run."""
+    for at, failed in trial.failures:
+        is_sure = failed.trial.failed and not isinstance(failed.cause, TrialCondition)
+        is_lazy = failed.trial.lacking is not None and failed.trial.lacking.kind == "submodule"
+        is_certain = is_sure and not is_lazy and at.step.kind != "peek"
+        yield failure_of(failed.trial, failed.cause, facts), is_certain

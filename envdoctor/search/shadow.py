@@ -1,0 +1,113 @@
+"""A throw-away venv of links that is the target with a change made, without touching the target."""
+
+import contextlib
+import itertools
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from envdoctor.base.files import names_in
+from envdoctor.base.process import Children
+from envdoctor.engine.facts import Facts
+from envdoctor.facts.packages.file_lists import FileLists
+from envdoctor.facts.packages.installed import Packages
+from envdoctor.facts.python.interpreter import Interpreter
+from envdoctor.facts.python.site import Site
+from envdoctor.model.settings import Settings
+from envdoctor.search.candidates import Change
+from envdoctor.search.outcome import SearchStopped
+from envdoctor.search.uv import Uv
+
+_LONGEST_TRIAL = 300.0
+
+
+class _Layer(NamedTuple):
+    folder: Path
+    hidden: frozenset[str] = frozenset()
+    """The paths below it that the installer would remove."""
+
+    def below(self, name: str) -> "_Layer":
+        inside = (path[len(name) + 1 :] for path in self.hidden if path.startswith(f"{name}/"))
+        return _Layer(self.folder / name, frozenset(inside))
+
+
+class Shadow:
+    """A folder put first on the path would not do: the old release's modules would show through."""
+
+    def __init__(
+        self, target: Facts, uv: Uv, site_folder: Path, scratch: Path, deadline: float
+    ) -> None:
+        self._target, self._uv, self._site_folder = target, uv, site_folder
+        self._scratch, self._deadline = scratch, deadline
+        self._mirrors: dict[tuple[tuple[str, str], ...], Path] = {}
+        venv, interpreter = scratch / "venv", target.get(Interpreter)
+        command = (interpreter.executable, "-I", "-B", "-m", "venv", "--without-pip", venv)
+        made = target.get(Children).run(command)
+        sites = [*venv.glob("lib/*/site-packages"), *venv.glob("Lib/site-packages")]
+        if not made.succeeded or not sites:
+            raise SearchStopped(f"`python -m venv` {made.ending}")
+        self._path_file = sites[0] / "target.pth"
+        python = venv / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+        self._settings = target.get(Settings)._replace(
+            python=python, deep=False, quick=False, trial_overtime=0.0
+        )
+
+    def settings_with(self, change: Change) -> Settings:
+        """Returns the settings that examine the shadow, which has this change until the next."""
+        mirror = self._mirror(change)
+        folders = [mirror if f == self._site_folder else f for f in self._target.get(Site).folders]
+        calls = (f"site.addsitedir({str(folder)!a})" for folder in folders)
+        self._path_file.write_text("; ".join(["import site", *calls]) + "\n", "ascii")
+        return self._settings
+
+    @contextlib.contextmanager
+    def facts_with(self, change: Change) -> Iterator[Facts]:
+        settings = self.settings_with(change)
+        deadline = min(self._deadline, time.monotonic() + _LONGEST_TRIAL)
+        children = Children(deadline, settings.variables)
+        try:
+            yield Facts(settings, children)
+        finally:
+            children.end_all()
+
+    def _mirror(self, change: Change) -> Path:
+        key = tuple(sorted(change.items()))
+        if key not in self._mirrors:
+            hidden = frozenset(itertools.chain.from_iterable(map(self._files_of, change)))
+            layers = [_Layer(self._unpacked(name, version)) for name, version in key]
+            mirror = self._scratch / f"try-{len(self._mirrors)}" / "site-packages"
+            _link(mirror, [*layers, _Layer(self._site_folder, hidden)])
+            self._mirrors[key] = mirror
+        return self._mirrors[key]
+
+    def _unpacked(self, name: str, version: str) -> Path:
+        folder = self._scratch / "wheels" / f"{name}-{version}"
+        if not folder.exists():
+            self._uv.unpack(name, version, folder)
+        return folder
+
+    def _files_of(self, name: str) -> list[str]:
+        package = self._target.get(Packages).get(name)
+        if package is None:
+            return []
+        listing = self._target.get(FileLists).of(package)
+        paths = [entry.path for entry in listing.entries]
+        return [package.record.name, *(paths or listing.top_levels)]
+
+
+def _link(destination: Path, layers: Sequence[_Layer]) -> None:
+    """Fills a folder with links to the layers' entries. Of two files, the first layer's wins."""
+    holders: dict[str, list[_Layer]] = {}
+    for layer in layers:
+        for name in names_in(layer.folder):
+            if name not in layer.hidden and name != "__pycache__":
+                holders.setdefault(name, []).append(layer.below(name))
+    for name, (first, *others) in holders.items():
+        if (others or first.hidden) and os.path.isdir(first.folder):
+            _link(destination / name, [first, *others])
+        else:
+            destination.mkdir(parents=True, exist_ok=True)
+            (destination / name).symlink_to(first.folder, os.path.isdir(first.folder))
