@@ -1,4 +1,4 @@
-"""Scores `fix` on real environments: python scripts/score_cures.py FILE.jsonl...
+"""Scores `fix` on real environments: python -m scripts.score_cures FILE.jsonl...
 
 The rows are those of score_drift.py. Each broken one is built afresh, with its `requirement` as the
 project's requirements.txt, and `envdoctor fix train.py --yes` runs once. It is cured if the script
@@ -16,9 +16,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import score_drift as drift
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+
+from scripts import score_drift as drift
 
 
 class Score(NamedTuple):

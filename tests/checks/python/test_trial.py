@@ -77,7 +77,8 @@ def test_a_failure_names_who_needs_what_from_whom(shell, version):
     assert "plots 0.11 needs `lib.register`, which lib 2.0 lacks" in finding.message
     assert "train.py:2: import plots as pl" in finding.text
     build_wheel(shell.wheelhouse, "plots", "0.12", files={"plots.py": "import lib"})
-    assert "plots>0.11" in finding.command
+    assert finding.command.endswith("envdoctor fix train.py")
+    assert "plots>0.11" in finding.fixes[1]["command"]
 
 
 def test_the_printed_upgrade_cures_it(shell):
@@ -85,7 +86,7 @@ def test_the_printed_upgrade_cures_it(shell):
     install_wheel(shell, venv, "lib", "2.0")
     install_wheel(shell, venv, "plots", "0.11", files={"plots.py": "from lib import register"})
     build_wheel(shell.wheelhouse, "plots", "0.12", files={"plots.py": "import lib"})
-    shell.cure(failure(shell, "import plots"))
+    assert shell.run(failure(shell, "import plots").fixes[1]["command"]).succeeded
     passes(shell, "import plots")
 
 

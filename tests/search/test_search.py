@@ -1,0 +1,278 @@
+"""The search for versions. Each environment really fails first, and really runs afterwards."""
+
+import contextlib
+import http.server
+import json
+import os
+import threading
+
+import pytest
+
+from tests.support.tools import BIN, need
+from tests.support.wheels import build_wheel, install_wheel
+
+CHECK = "python.imports"
+HAS_IT, LACKS_IT = "def register(): pass", ""
+PLOTS = {"files": {"plots.py": "from lib import register"}, "requires": ["lib"]}
+
+
+def publish(shell, name, code_by_version, **options):
+    for version, code in code_by_version.items():
+        build_wheel(shell.wheelhouse, name, version, files={f"{name}/__init__.py": code}, **options)
+
+
+def drifted(shell, *python, pip=True, older=("1.0", "1.4", "1.5", "1.5.2")):
+    """plots 0.11 needs a name that lib 2.0 removed."""
+    venv = shell.venv(*python, pip=pip)
+    publish(shell, "lib", dict.fromkeys(older, HAS_IT) | dict.fromkeys(["2.0", "2.1"], LACKS_IT))
+    install_wheel(shell, venv, "lib", "3.0", files={"lib/__init__.py": LACKS_IT})
+    install_wheel(shell, venv, "plots", "0.11", **PLOTS)
+    shell.write("train.py", "import plots")
+    assert not runs(shell)
+    return venv
+
+
+def runs(shell):
+    return shell.run("python -B train.py").succeeded
+
+
+def fix(shell, *flags):
+    outcome = shell.envdoctor("fix", "train.py", "--skip", "gpu,host", *flags)
+    assert "Traceback" not in outcome.stderr, outcome
+    return outcome
+
+
+def versions(venv):
+    names = (record.stem.split("-") for record in venv.site.glob("*.dist-info"))
+    return {name: version for name, version in names if name not in ("pip", "setuptools")}
+
+
+def snapshot(venv):
+    return {path: path.lstat().st_mtime_ns for path in venv.folder.rglob("*")}
+
+
+@contextlib.contextmanager
+def dated_index(shell, dates):
+    """Serves the wheelhouse as the only index. Yields the paths that were asked for."""
+    asked = []
+
+    class Index(http.server.SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=shell.wheelhouse)
+
+        def do_GET(self):
+            asked.append(self.path)
+            if not self.path.startswith("/simple/"):
+                return super().do_GET()
+            name = self.path.split("/")[2]
+            files = [
+                {"filename": wheel.name, "url": f"/{wheel.name}", "hashes": {}}
+                | {"upload-time": dates[wheel.name.partition("-py3")[0]] + "T00:00:00Z"}
+                for wheel in shell.wheelhouse.glob(f"{name}-*.whl")
+            ]
+            self.send_response(200)
+            self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
+            self.end_headers()
+            page = {"meta": {"api-version": "1.1"}, "name": name, "files": files}
+            return self.wfile.write(json.dumps(page).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for name in ("PIP_NO_INDEX", "PIP_FIND_LINKS", "UV_OFFLINE", "UV_FIND_LINKS"):
+            del shell.env[name]
+        config = f"[global]\nindex-url = http://127.0.0.1:{server.server_port}/simple\n"
+        shell.env["PIP_CONFIG_FILE"] = str(shell.write("../pip.conf", config))
+        yield asked
+        server.shutdown()
+
+
+def test_the_printed_command_installs_the_newest_version_that_works(shell):
+    venv = drifted(shell)
+    command = shell.check("train.py", only=CHECK).only_fault(CHECK).command
+    assert command.endswith("envdoctor fix train.py")
+    outcome = shell.run(f"{command} --yes")
+    assert outcome.succeeded and runs(shell), outcome
+    assert versions(venv) == {"lib": "1.5.2", "plots": "0.11"}
+
+
+@pytest.mark.parametrize("python", ["3.6", "3.13"])
+def test_a_dry_run_prints_the_proven_change_and_leaves_nothing_behind(shell, python):
+    venv = drifted(shell, python)
+    shell.env["TMPDIR"] = str(shell.write("../temporary/kept").parent)
+    before, outcome = snapshot(venv), fix(shell, "--dry-run")
+    assert outcome.status == 1 and "\n  lib==1.5.2\n" in outcome.stdout, outcome
+    assert snapshot(venv) == before
+    assert not [name for name in os.listdir(shell.env["TMPDIR"]) if "envdoctor" in name]
+    command = next(line for line in outcome.stdout.splitlines() if line.startswith("    run "))
+    assert shell.run(command.removeprefix("    run ")).succeeded and runs(shell)
+
+
+def test_without_a_yes_nothing_is_installed(shell):
+    venv = drifted(shell)
+    outcome = fix(shell, "--json")
+    assert outcome.status == 1 and versions(venv)["lib"] == "3.0"
+    assert "lib==1.5.2" in json.loads(outcome.stdout)["left"][0]["steps"][0]
+
+
+def test_an_environment_without_pip_is_cured_by_uv(shell):
+    shell.link(need("uv"))
+    venv = drifted(shell, pip=False)
+    assert fix(shell, "--yes").succeeded and runs(shell)
+    assert versions(venv)["lib"] == "1.5.2"
+
+
+@pytest.mark.parametrize("limit", ["requirements", "constraint", "package"])
+def test_it_keeps_within_every_limit(shell, limit):
+    venv = drifted(shell)
+    if limit == "requirements":
+        shell.write("requirements.txt", "plots==0.11\nlib!=1.5.*")
+    elif limit == "constraint":
+        shell.env["PIP_CONSTRAINT"] = str(shell.write("../limits.txt", "lib!=1.5.*"))
+    else:
+        install_wheel(shell, venv, "other", requires=["lib!=1.5.*"])
+        (shell.wheelhouse / "other-1.0-py3-none-any.whl").unlink()  # it is on no index
+    assert fix(shell, "--yes").succeeded and runs(shell)
+    assert versions(venv)["lib"] == "1.4"
+
+
+def test_the_caller_is_upgraded_where_the_other_is_pinned(shell):
+    venv = drifted(shell)
+    shell.write("requirements.txt", "lib==3.0")
+    build_wheel(shell.wheelhouse, "plots", "0.12", files={"plots.py": "import lib"})
+    assert fix(shell, "--yes").succeeded and runs(shell)
+    assert versions(venv) == {"lib": "3.0", "plots": "0.12"}
+
+
+def test_an_upgrade_that_does_not_cure_is_not_installed(shell):
+    venv = drifted(shell, older=())
+    build_wheel(shell.wheelhouse, "plots", "0.12", **PLOTS)
+    before, outcome = snapshot(venv), fix(shell, "--yes")
+    assert outcome.status == 1 and "found no working versions" in outcome.stdout, outcome
+    assert snapshot(venv) == before
+
+
+def test_no_cure_may_break_an_import_that_worked(shell):
+    venv = drifted(shell, older=("1.0",))
+    code = "import lib\nassert not hasattr(lib, 'register')"
+    install_wheel(shell, venv, "other", files={"other.py": code}, requires=["lib"])
+    before, outcome = snapshot(venv), fix(shell, "--yes")
+    assert outcome.status == 1 and "lib 1.0: AssertionError" in outcome.stdout, outcome
+    assert snapshot(venv) == before
+
+
+def test_a_package_that_requires_the_newer_one_moves_with_it(shell):
+    venv = drifted(shell)
+    build_wheel(shell.wheelhouse, "other", "1.0", requires=["lib>=1"])
+    install_wheel(shell, venv, "other", "2.0", requires=["lib>=2"])
+    build_wheel(shell.wheelhouse, "bystander", "2.0", requires=["lib"])
+    install_wheel(shell, venv, "bystander", "1.0", requires=["lib"])
+    assert fix(shell, "--yes").succeeded and runs(shell)
+    assert versions(venv) == {"lib": "1.5.2", "plots": "0.11", "other": "1.0", "bystander": "1.0"}
+
+
+def test_a_failure_behind_the_first_is_cured_in_the_same_install(shell):
+    venv = drifted(shell)
+    publish(shell, "base", {"1.0": "old = 1"})
+    install_wheel(shell, venv, "base", "2.0")
+    (venv.site / "plots.py").write_text("from lib import register\nfrom base import old")
+    outcome = fix(shell, "--yes", "--json")
+    assert len(json.loads(outcome.stdout)["applied"]) == 1 and runs(shell), outcome
+
+
+def test_the_replaced_releases_modules_do_not_show_through(shell):
+    venv = shell.venv(pip=True)
+    old = {"space/lib/__init__.py": HAS_IT}
+    build_wheel(shell.wheelhouse, "lib", "1.0", files={**old, "space/extra.py": ""})
+    build_wheel(shell.wheelhouse, "lib", "1.5", files=old)
+    install_wheel(
+        shell, venv, "lib", "2.0", files={"space/lib/__init__.py": "", "space/extra.py": ""}
+    )
+    install_wheel(shell, venv, "neighbour", files={"space/neighbour.py": ""})
+    shell.write("train.py", "import space.extra, space.neighbour\nfrom space.lib import register")
+    assert fix(shell, "--yes").succeeded and runs(shell)
+    assert versions(venv)["lib"] == "1.0"
+
+
+def test_a_framework_is_replaced_only_by_the_command_that_says_so(shell):
+    venv = shell.venv(pip=True)
+    publish(shell, "jax", {"0.3": "linear_util = 1"})
+    install_wheel(shell, venv, "jax", "0.5")
+    install_wheel(shell, venv, "nets", files={"nets.py": "from jax import linear_util"})
+    shell.write("train.py", "import nets")
+    refused = fix(shell, "--yes")
+    assert refused.status == 1 and versions(venv)["jax"] == "0.5", refused
+    assert f"fix train.py --only {CHECK}" in refused.stdout
+    finding = shell.check("train.py", only=CHECK).only_fault(CHECK)
+    assert "may replace jax 0.5" in finding.text
+    outcome = shell.run(f"{finding.command} --yes")
+    assert outcome.succeeded and runs(shell), outcome
+
+
+def test_a_package_from_its_own_source_is_not_replaced_by_a_namesake(shell):
+    venv = drifted(shell)
+    origin = {"url": "file:///builds/lib-3.0-py3-none-any.whl", "archive_info": {}}
+    (venv.site / "lib-3.0.dist-info/direct_url.json").write_text(json.dumps(origin))
+    outcome = fix(shell, "--yes")
+    assert outcome.status == 1 and versions(venv)["lib"] == "3.0"
+    assert "lib stays, since it comes from a source of its own" in " ".join(outcome.stdout.split())
+
+
+def test_a_private_name_is_not_taken_from_the_common_index(shell):
+    venv = drifted(shell, older=())
+    publish(shell, "lib", {"1.0": HAS_IT}, requires=["secret"])
+    build_wheel(shell.wheelhouse, "secret")
+    shell.write("vendor/README")
+    shell.write(
+        "pyproject.toml",
+        '[project]\nname = "job"\ndependencies = ["plots"]\n'
+        'optional-dependencies.more = ["secret"]\n'
+        '[tool.uv]\nsources.secret.index = "own"\n'
+        'index = [{name = "own", url = "vendor", explicit = true}]\n',
+    )
+    assert fix(shell, "--yes").status == 1
+    assert versions(venv) == {"lib": "3.0", "plots": "0.11"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "first_try"), [((), "lib 1.4"), (("--as-of", "2019-06-01"), "lib 1.0")]
+)
+def test_dates_say_where_to_look_first(shell, flags, first_try):
+    venv = drifted(shell)
+    years = {"lib-1.0": 2019, "lib-1.4": 2020, "plots-0.11": 2021, "lib-1.5": 2022}
+    years |= dict.fromkeys(["lib-1.5.2", "lib-2.0", "lib-2.1", "lib-3.0"], 2023)
+    with dated_index(shell, {wheel: f"{year}-01-01" for wheel, year in years.items()}):
+        outcome = fix(shell, "--yes", *flags)
+    assert f" 1. {first_try}: passes" in outcome.stdout, outcome
+    assert versions(venv)["lib"] == "1.5.2" and runs(shell)
+
+
+def test_a_culprit_outside_the_traceback_is_found_by_date(shell):
+    venv = shell.venv(pip=True)
+    code = "import a, b, c\nif b.VERSION == '2.0': raise ValueError('unexpected')"
+    install_wheel(shell, venv, "plots", files={"plots.py": code}, requires=list("abc"))
+    dates = {"plots-1.0": "2021-01-01"}
+    for name in "abc":
+        build_wheel(shell.wheelhouse, name, "1.0")
+        install_wheel(shell, venv, name, "2.0")
+        dates |= {f"{name}-1.0": "2020-01-01", f"{name}-2.0": "2024-01-01"}
+    install_wheel(shell, venv, "unrelated")
+    shell.write("train.py", "import plots")
+    with dated_index(shell, dates) as asked:
+        assert fix(shell, "--yes").succeeded and runs(shell)
+    assert [name for name in "abc" if versions(venv)[name] == "1.0"] == ["b"]
+    assert not [path for path in asked if "unrelated" in path]
+
+
+def test_a_date_must_be_one(shell):
+    outcome = shell.envdoctor("fix", "--as-of", "last year")
+    assert outcome.status == 2 and "2022-06-30" in outcome.stderr
+
+
+def test_check_does_not_load_the_search(shell):
+    drifted(shell, pip=False)
+    shell.use_envdoctor(BIN / "python", "-X", "importtime", "-m", "envdoctor")
+    loaded = [line.split()[-1] for line in shell.envdoctor("check", "train.py").stderr.splitlines()]
+    assert "typer" in loaded and not {"uv", "envdoctor.search"}.intersection(loaded)
