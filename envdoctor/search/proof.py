@@ -91,7 +91,9 @@ class Proof:
     def _modules_affected_by(self, change: Change) -> Iterator[str]:
         packages, modules = self._target.get(Packages), self._target.get(PackageModules)
         lists = self._target.get(FileLists)
-        names = sorted(self._target.get(DependencyGraph).with_dependants(change))
+        owners = map(modules.owner_of_module, self._shadow.top_levels_in(change))
+        touched = {*change, *(owner.name for owner in owners if owner)}
+        names = sorted(self._target.get(DependencyGraph).with_dependants(touched))
         for package in filter(None, map(packages.get, names)):
             # The shallowest package that it has, since the top level may be a shared namespace.
             top_level = modules.import_name(package)

@@ -60,7 +60,7 @@ class ProvenFixes:
         was_searched = not result.modules.isdisjoint(_modules_of(finding))
         if was_searched and result.fix:
             return finding._replace(fixes=(result.fix, *map(_only_printed, others)))
-        depends_on_it = bool(finding.fixes) and is_search_fix(finding.fixes[0])
+        depends_on_it = any(map(is_search_fix, [fix for fix in finding.fixes if fix.command][:1]))
         if not depends_on_it and not (was_searched and result.tries):
             return finding._replace(fixes=tuple(others))
         self.gave_up = True
@@ -73,14 +73,8 @@ class ProvenFixes:
 
 
 def _wants_search(finding: Finding) -> bool:
-    if any(map(is_search_fix, finding.fixes)):
-        return True
-    if finding.severity != "error":
-        return False
-    has_no_command = not any(fix.command for fix in finding.fixes)
-    blames_a_version = any(effect.startswith("version:") for effect in finding.symptom_of)
-    is_removed_name = finding.check == _IMPORTS and has_no_command and blames_a_version
-    return is_removed_name or finding.check == _COMPATIBILITY
+    is_incompatible = finding.check == _COMPATIBILITY and finding.severity == "error"
+    return is_incompatible or any(map(is_search_fix, finding.fixes))
 
 
 def _modules_of(finding: Finding) -> set[str]:

@@ -73,6 +73,11 @@ class Shadow:
         finally:
             children.end_all()
 
+    def top_levels_in(self, change: Change) -> set[str]:
+        """Returns the modules that its wheels bring, which may overwrite another package's."""
+        folders = (self._unpacked(name, version) for name, version in change.items())
+        return {name.partition(".")[0] for folder in folders for name in names_in(folder)}
+
     def _mirror(self, change: Change) -> Path:
         key = tuple(sorted(change.items()))
         if key not in self._mirrors:

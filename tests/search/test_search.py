@@ -196,6 +196,40 @@ def test_the_replaced_releases_modules_do_not_show_through(shell):
     assert versions(venv)["lib"] == "1.0"
 
 
+def test_a_new_dependency_may_not_overwrite_a_working_package(shell):
+    venv = drifted(shell, older=())
+    publish(shell, "lib", {"1.0": HAS_IT}, requires=["twin"])
+    build_wheel(shell.wheelhouse, "twin", files={"images.py": "raise OSError('no display')"})
+    install_wheel(shell, venv, "headless", files={"images.py": ""})
+    assert fix(shell, "--yes").status == 1
+    assert "twin" not in versions(venv)
+
+
+@pytest.mark.parametrize("script", ["import numpy\nnumpy.float", "import numpy.old"])
+def test_what_the_script_itself_misses_is_searched_for(shell, script):
+    venv = shell.venv(pip=True)
+    files = {"numpy/__init__.py": "float = float", "numpy/old.py": ""}
+    build_wheel(shell.wheelhouse, "numpy", "1.23.5", files=files)
+    install_wheel(shell, venv, "numpy", "1.26.4")
+    shell.write("train.py", script)
+    assert not runs(shell)
+    command = shell.check("train.py", only=CHECK).only_fault(CHECK).fixes[-1]["command"]
+    outcome = shell.run(f"{command} --yes")
+    assert outcome.succeeded and runs(shell), outcome
+
+
+def test_a_package_that_writes_beside_itself_leaves_the_environment_alone(shell):
+    venv = drifted(shell)
+    code = (
+        "import os\nfrom lib import register\n"
+        "try: open(os.path.realpath(__file__) + '.cache', 'w')\nexcept OSError: pass"
+    )
+    (venv.site / "plots.py").write_text(code)
+    before = snapshot(venv)
+    assert "lib==1.5.2" in fix(shell, "--dry-run").stdout
+    assert snapshot(venv) == before
+
+
 def test_a_framework_is_replaced_only_by_the_command_that_says_so(shell):
     venv = shell.venv(pip=True)
     publish(shell, "jax", {"0.3": "linear_util = 1"})

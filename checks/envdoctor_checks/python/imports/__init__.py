@@ -123,12 +123,11 @@ def imports_work(
     """
     advice = ImportAdvice(settings, interpreter, source, packages, project, bool(installer.conda))
     failed = [(step, logged) for step, logged in failures.found if not imports.covers(step)]
+    of_failures = FailureFindings(advice, graph, own)
+    absences = filter(None, (advice.finding(*located) for located in imports.absent))
     findings = [
-        *_removals(imports, trial, source),
-        *filter(None, (advice.finding(*located) for located in imports.absent)),
-        *filter(
-            None, (FailureFindings(advice, graph, own).finding(*failure) for failure in failed)
-        ),
+        *map(of_failures.with_search, (*_removals(imports, trial, source), *absences)),
+        *filter(None, (of_failures.finding(*failure) for failure in failed)),
         *(unmet_call_finding(unmet, source.has_script) for unmet in imports.unmet_calls),
     ]
     has_faults = any(finding.severity != "note" for finding in findings)

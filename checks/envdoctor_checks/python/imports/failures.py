@@ -151,6 +151,16 @@ class FailureFindings(NamedTuple):
             symptom_of=dict.fromkeys(symptoms),
         )
 
+    def with_search(self, finding: Finding) -> Finding:
+        """Returns a finding about the project's own code, with the search as its last fix."""
+        blamed = (
+            e.removeprefix("version:") for e in finding.symptom_of if e.startswith("version:")
+        )
+        provider = self.advice.packages.get(next(blamed, ""))
+        if finding.severity != "error" or not provider or any(f.wishes for f in finding.fixes):
+            return finding
+        return finding._replace(fixes=(*finding.fixes, self._search_fix(provider)))
+
     def _is_certain(self, step: StepFailure) -> bool:
         at, (trial, _, _, essential, _) = step
         if trial.lacking and trial.lacking.kind in ("member", "submodule"):
@@ -205,8 +215,11 @@ class FailureFindings(NamedTuple):
         """Returns the `envdoctor fix` that looks for a cure, unless the code may never run."""
         if step.at.step.kind == "peek" or not step.at.place:
             return []
+        return [self._search_fix(provider)]
+
+    def _search_fix(self, provider: Distribution | None) -> Fix:
         framework = titled([provider]) if provider and is_framework(provider.name) else ""
-        return [search_fix(self.own, self.advice.settings, framework, "python.imports")]
+        return search_fix(self.own, self.advice.settings, framework, "python.imports")
 
     def _symptoms(self, cause: MissingName) -> Iterator[str]:
         (kind, name), needer, provider = cause
