@@ -45,6 +45,8 @@ class Settings(NamedTuple):
     """Leave out the trial of the script's imports."""
     trial_overtime: float = 0.0
     """How long after `timeout` the trial may go on. It is 0 if the user has set a deadline."""
+    linked_folders: tuple[Path, ...] = ()
+    """Where the target's links lead, if the search made it. The trial guards these as its own."""
 
     @property
     def errors_only(self) -> bool:

@@ -52,7 +52,11 @@ class Shadow:
         self._path_file = sites[0] / "target.pth"
         python = venv / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
         self._settings = target.get(Settings)._replace(
-            python=python, deep=False, quick=False, trial_overtime=0.0
+            python=python,
+            deep=False,
+            quick=False,
+            trial_overtime=0.0,
+            linked_folders=(interpreter.prefix, site_folder, scratch),
         )
 
     def settings_with(self, change: Change) -> Settings:

@@ -21,9 +21,9 @@ def publish(shell, name, code_by_version, **options):
         build_wheel(shell.wheelhouse, name, version, files={f"{name}/__init__.py": code}, **options)
 
 
-def drifted(shell, *python, pip=True, older=("1.0", "1.4", "1.5", "1.5.2")):
+def drifted(shell, *python, pip=True, older=("1.0", "1.4", "1.5", "1.5.2"), name="env"):
     """plots 0.11 needs a name that lib 2.0 removed."""
-    venv = shell.venv(*python, pip=pip)
+    venv = shell.venv(*python, pip=pip, name=name)
     publish(shell, "lib", dict.fromkeys(older, HAS_IT) | dict.fromkeys(["2.0", "2.1"], LACKS_IT))
     install_wheel(shell, venv, "lib", "3.0", files={"lib/__init__.py": LACKS_IT})
     install_wheel(shell, venv, "plots", "0.11", **PLOTS)
@@ -90,7 +90,7 @@ def dated_index(shell, dates):
 
 
 def test_the_printed_command_installs_the_newest_version_that_works(shell):
-    venv = drifted(shell)
+    venv = drifted(shell, name="project/.venv")
     command = shell.check("train.py", only=CHECK).only_fault(CHECK).command
     assert command.endswith("envdoctor fix train.py")
     outcome = shell.run(f"{command} --yes")

@@ -108,6 +108,7 @@ class Importer:
 
             scratch = tempfile.mkdtemp(prefix="envdoctor-")
         own = (settings.project, settings.folder, settings.working_folder, *interpreter.pythonpath)
+        prefixes = (interpreter.prefix, *settings.linked_folders)
         request = ascii(
             {
                 "steps": list(map(tuple, steps)),
@@ -117,7 +118,7 @@ class Importer:
                 "scratch": scratch,
                 "path": self.search_path,
                 "project": [str(folder) for folder in own if not self.sees(folder)],
-                "environment": [*self.search_path, str(interpreter.prefix)],
+                "environment": [*self.search_path, *map(str, prefixes)],
                 "project_modules": options.project_modules,
                 "unknown_variables": options.unknown_variables,
                 "mirrors": options.mirrors,
