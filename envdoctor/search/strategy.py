@@ -88,7 +88,6 @@ class Strategy:
                         self._furthest = attempt
                     if found := self._descend(attempt, seen):
                         return found
-                    break
         return None
 
     def _moves(self, failure: Failure, choices: _Choices) -> Iterator[tuple[str, Iterator[str]]]:
@@ -218,7 +217,8 @@ class Strategy:
 def _is_progress(attempt: Attempt, moved: str, seen: frozenset[object]) -> bool:
     """Whether the failure is gone, and the next does not blame the same package."""
     is_gone = all(failure.identity not in seen for failure in attempt.failures)
-    return is_gone and attempt.failures[0].suspects[:1] != (moved,)
+    blamed = attempt.failures[0].suspects or attempt.failures[0].callers
+    return is_gone and blamed[:1] != (moved,)
 
 
 def _series(version: str) -> tuple[int, int]:

@@ -283,6 +283,15 @@ def test_dates_say_where_to_look_first(shell, flags, first_try):
     assert versions(venv)["lib"] == "1.5.2" and runs(shell)
 
 
+def test_a_version_too_old_for_this_python_does_not_end_the_search(shell):
+    venv = drifted(shell, older=("1.5",))
+    publish(shell, "lib", {"1.0": "import pkgutil\npkgutil.gone"})
+    dates = dict.fromkeys(["lib-1.5", "lib-2.0", "lib-2.1", "lib-3.0"], "2023-01-01")
+    with dated_index(shell, dates | {"lib-1.0": "2019-01-01", "plots-0.11": "2020-01-01"}):
+        assert fix(shell, "--yes").succeeded and runs(shell)
+    assert versions(venv)["lib"] == "1.5"
+
+
 def test_a_culprit_outside_the_traceback_is_found_by_date(shell):
     venv = shell.venv(pip=True)
     code = "import a, b, c\nif b.VERSION == '2.0': raise ValueError('unexpected')"
