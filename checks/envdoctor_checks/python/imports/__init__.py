@@ -37,8 +37,8 @@ from envdoctor_checks.python.imports.failures import (
     is_inconclusive,
     why_inconclusive,
 )
-from envdoctor_checks.python.imports.findings import ImportAdvice
-from envdoctor_checks.python.imports.missing_modules import Absences, Absent
+from envdoctor_checks.python.imports.findings import MissingModuleFindings
+from envdoctor_checks.python.imports.missing_modules import Absent, AbsentModuleSearch
 from envdoctor_checks.python.imports.module_locations import ModuleLocations, locations_of
 from envdoctor_checks.python.imports.removed_names import Removal, removal_finding, removed_apis
 from envdoctor_checks.python.imports.syntax import UnparsedFiles, syntax_findings
@@ -75,7 +75,7 @@ def examine_imports(
 ) -> Imports:
     removed = removed_apis(source, interpreter, packages)
     known = [removal.name for removal in removed]
-    absent, optional = Absences(source, interpreter, site, importer, children).find(known)
+    absent, optional = AbsentModuleSearch(source, interpreter, site, importer, children).find(known)
     located = [(module, locations_of(module, settings, source.finder)) for module in absent]
     calls = unmet_calls(source, packages) if source.files else []
     return Imports(removed, located, optional, calls)
@@ -121,10 +121,12 @@ def imports_work(
 
     It reads up to 500 files of 1 MiB each and 4 MiB in all; for a folder, 40 scripts and 512 KiB.
     """
-    advice = ImportAdvice(settings, interpreter, source, packages, project, bool(installer.conda))
+    modules = MissingModuleFindings(
+        settings, interpreter, source, packages, project, bool(installer.conda)
+    )
     failed = [(step, logged) for step, logged in failures.found if not imports.covers(step)]
-    of_failures = FailureFindings(advice, graph, own)
-    absences = filter(None, (advice.finding(*located) for located in imports.absent))
+    of_failures = FailureFindings(modules, graph, own)
+    absences = filter(None, (modules.finding(*located) for located in imports.absent))
     findings = [
         *map(of_failures.with_search, (*_removals(imports, trial, source), *absences)),
         *filter(None, (of_failures.finding(*failure) for failure in failed)),

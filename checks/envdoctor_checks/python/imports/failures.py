@@ -36,7 +36,7 @@ from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.model.distribution import Distribution, titled
 from envdoctor.project import satisfies
 from envdoctor.source import Source, providers_of
-from envdoctor_checks.python.imports.findings import ImportAdvice
+from envdoctor_checks.python.imports.findings import MissingModuleFindings
 
 
 class LoggedCause(NamedTuple):
@@ -104,7 +104,7 @@ def why_inconclusive(step: StepFailure) -> str:
 
 
 class FailureFindings(NamedTuple):
-    advice: ImportAdvice
+    modules: MissingModuleFindings
     graph: DependencyGraph
     own: OwnCommand
 
@@ -125,18 +125,18 @@ class FailureFindings(NamedTuple):
             fixes = self._fixes(step, cause)
             symptoms += self._symptoms(cause)
         elif isinstance(cause, BuiltForNumpy1) and package:
-            numpy = titled(filter(None, [self.advice.packages.get("numpy")]))
+            numpy = titled(filter(None, [self.modules.packages.get("numpy")]))
             happened = f"fails: {titled([package])} was built for NumPy 1, and {numpy} is installed"
             evidence.append(trial.line)
             symptoms.append("abi:numpy")
-            fixes = for_numpy_1_builds([package], self.advice.interpreter.version)
+            fixes = for_numpy_1_builds([package], self.modules.interpreter.version)
             fixes += self._search(step)
         else:
             evidence += [f"It fails in {titled([package])}"] if package else []
             happened = f"fails with {trial.line}" if trial.outcome == "exception" else trial.line
             evidence += logged.lines
             # Versions can only fail to fit where a package requires another.
-            outer = self.advice.packages.get(top_level) or package
+            outer = self.modules.packages.get(top_level) or package
             requires = outer and (outer is not package or self.graph.requirements_of(outer.name))
             search = self._search(step) if requires and trial.outcome == "exception" else []
             fixes = [*(self._right_project(step) or search), *map(Fix, logged.advice)]
@@ -156,7 +156,7 @@ class FailureFindings(NamedTuple):
         blamed = (
             e.removeprefix("version:") for e in finding.symptom_of if e.startswith("version:")
         )
-        provider = self.advice.packages.get(next(blamed, ""))
+        provider = self.modules.packages.get(next(blamed, ""))
         if finding.severity != "error" or not provider or any(f.wishes for f in finding.fixes):
             return finding
         return finding._replace(fixes=(*finding.fixes, self._search_fix(provider)))
@@ -165,7 +165,7 @@ class FailureFindings(NamedTuple):
         at, (trial, _, _, essential, _) = step
         if trial.lacking and trial.lacking.kind in ("member", "submodule"):
             return essential and not at.follows_a_call  # a call may add or import it
-        if at.place and not self.advice.source.has_script:
+        if at.place and not self.modules.source.has_script:
             # A requirement may want settings that the project makes before it imports it.
             return essential and (is_broken_code(trial) or trial.outcome == "crash")
         return essential
@@ -175,16 +175,16 @@ class FailureFindings(NamedTuple):
         (kind, name), needer, provider = cause
         who = titled([needer]) if needer else step.at.place or "it"
         top_level = (step.at.step.name if kind == "keyword" else name).partition(".")[0]
-        is_there = self.advice.source.finder.find(top_level) is not None
-        standard = self.advice.standard_cause(top_level)
-        python = f"Python {dotted(self.advice.interpreter.version)}"
+        is_there = self.modules.source.finder.find(top_level) is not None
+        standard = self.modules.standard_cause(top_level)
+        python = f"Python {dotted(self.modules.interpreter.version)}"
         whom = titled([provider]) if provider else python if standard else top_level
         if kind == "keyword":
             return f"{who} passes `{name}`, which it does not take in {whom}"
         if kind == "submodule":
             return f"{who} needs `{name}`, which {whom} has only after `import {name}`"
         if not is_there:
-            known = standard or self.advice.package_for(name)
+            known = standard or self.modules.package_for(name)
             return f"{who} needs `{name}`, {known.text if known else 'which is not installed'}"
         return f"{who} needs `{name}`, which {whom} lacks"
 
@@ -195,7 +195,7 @@ class FailureFindings(NamedTuple):
         if kind == "submodule":
             return [Fix(f"Add `import {name}`")]
         if kind == "module" and not (provider and "." in name):
-            known = self.advice.package_for(name)
+            known = self.modules.package_for(name)
             unknown = Fix(
                 "Install the package that provides it: its name may differ from the module's"
             )
@@ -219,7 +219,7 @@ class FailureFindings(NamedTuple):
 
     def _search_fix(self, provider: Distribution | None) -> Fix:
         framework = titled([provider]) if provider and is_framework(provider.name) else ""
-        return search_fix(self.own, self.advice.settings, framework, "python.imports")
+        return search_fix(self.own, self.modules.settings, framework, "python.imports")
 
     def _symptoms(self, cause: MissingName) -> Iterator[str]:
         (kind, name), needer, provider = cause
@@ -231,7 +231,7 @@ class FailureFindings(NamedTuple):
             return
         yield f"files:{provider.name}"
         # Somebody else's unmet requirement of it says nothing of this name.
-        line = self.advice.project.named(provider.name) if self.advice.project else None
+        line = self.modules.project.named(provider.name) if self.modules.project else None
         required = self.graph.required_by(provider.name).get(needer.name) if needer else None
         specs = filter(None, (required, line.spec if line else None))
         if any(satisfies(provider.version, spec.specifier) is False for spec in specs):
@@ -239,7 +239,7 @@ class FailureFindings(NamedTuple):
 
     def _right_project(self, step: StepFailure) -> list[Fix]:
         """Returns the fix for a project that only shares the module's name, as `docx` does."""
-        trial, packages, project = step.failure.trial, self.advice.packages, self.advice.project
+        trial, packages, project = step.failure.trial, self.modules.packages, self.modules.project
         top_level = trial.module.partition(".")[0]
         wrong, usual = packages.get(top_level), providers_of(top_level)
         if not wrong or not usual or wrong.name in map(canonical_name, usual):

@@ -39,7 +39,7 @@ class Cause(NamedTuple):
     """No change of sys.path within the project is likely to provide it."""
 
 
-class ImportAdvice(NamedTuple):
+class MissingModuleFindings(NamedTuple):
     settings: Settings
     interpreter: Interpreter
     source: Source

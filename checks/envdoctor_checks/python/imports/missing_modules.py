@@ -30,7 +30,7 @@ class Absent(NamedTuple):
     parent: Module | None
 
 
-class Absences(NamedTuple):
+class AbsentModuleSearch(NamedTuple):
     source: Source
     interpreter: Interpreter
     site: Site
