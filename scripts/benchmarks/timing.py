@@ -32,7 +32,7 @@ def median_timings(commands: Mapping[str, Command], folder: str, rounds: int) ->
     return {
         name: Timing(
             statistics.median(run[name].seconds for run in runs[1:] or runs),
-            max(run[name].megabytes for run in runs),
+            max(run[name].megabytes for run in runs[1:] or runs),
         )
         for name in commands
     }
