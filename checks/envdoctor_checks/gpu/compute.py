@@ -1,4 +1,3 @@
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -103,6 +102,8 @@ def _run_operations(
     variables = {"ENVDOCTOR_GPUS": str(gpus)}
     if build.nvcc:
         variables["nvcc_path"] = str(build.nvcc)
+    import tempfile  # only --deep needs it
+
     with tempfile.TemporaryDirectory(prefix="envdoctor-", ignore_cleanup_errors=True) as scratch:
         arguments = str(script), scratch, "gpu" if gpus else "cpu"
         harness = child_script("compute_framework")

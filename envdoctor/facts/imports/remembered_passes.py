@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import marshal
 import os
 import sys
 import time
@@ -36,11 +37,11 @@ class RememberedPass:
     def recall(self) -> Any:
         """Returns what was kept with the pass, or None."""
         checksum, _, text = text_or_empty(self._file or "").partition("\n")
-        if checksum != _digest((self._key, text)):
+        if checksum != self._checksum(text):
             return None
         kept = json.loads(text)
         same_variables = kept["values"] == _digest(self._values_of(kept["variables"]))
-        same = same_variables and kept["states"] == _digest(list(map(_state, kept["files"])))
+        same = same_variables and kept["states"] == _digest_of_states(map(_state, kept["files"]))
         return kept["result"] if same else None
 
     def keep(self, result: object, files: list[str], variables: list[str]) -> None:
@@ -49,19 +50,22 @@ class RememberedPass:
             return  # a file changed while the trial ran
         values = _digest(self._values_of(variables))
         kept = {"result": result, "files": files, "variables": variables, "values": values}
-        text = json.dumps({**kept, "states": _digest(states)})
+        text = json.dumps({**kept, "states": _digest_of_states(states)})
         folder, partial = self._file.parent, self._file.with_suffix(f".{os.getpid()}")
         with contextlib.suppress(OSError):
             try:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with open(partial, "x", encoding="ascii", newline="") as file:
-                    file.write(f"{_digest((self._key, text))}\n{text}")
+                    file.write(f"{self._checksum(text)}\n{text}")
                 os.replace(partial, self._file)
             finally:
                 partial.unlink(missing_ok=True)
             others = sorted((folder / name for name in names_in(folder)), key=os.path.getmtime)
             for old in others[:-_MOST_KEPT]:
                 old.unlink()
+
+    def _checksum(self, text: str) -> str:
+        return hashlib.sha256((self._key + text).encode(errors="replace")).hexdigest()
 
     def _values_of(self, names: Iterable[str]) -> list[tuple[str, str | None]]:
         return [(name, self._variables.get(name)) for name in sorted(names)]
@@ -87,6 +91,11 @@ def _state(path: str) -> tuple[int, ...]:
     except (OSError, ValueError):
         return ()
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def _digest_of_states(states: Iterable[tuple[int, ...]]) -> str:
+    """There are thousands, and version 2 of marshal writes equal values alike and quickly."""
+    return hashlib.sha256(marshal.dumps(list(states), 2)).hexdigest()
 
 
 def _digest(value: object) -> str:

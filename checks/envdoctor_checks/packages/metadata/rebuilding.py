@@ -1,6 +1,5 @@
 """Lists a package's files again, where they can be known."""
 
-import configparser
 import csv
 import io
 import os
@@ -76,6 +75,8 @@ def _scripts(distribution: Distribution, context: MetadataContext) -> list[Path]
     """Returns its launchers, each known by the module that it imports."""
     if not distribution.location.is_relative_to(context.site.prefix):
         return []
+    import configparser  # few packages have such a file
+
     parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
     parser.optionxform = str  # type: ignore[assignment,method-assign]
     try:
