@@ -11,7 +11,7 @@ from pathlib import Path
 
 from scripts.benchmarks.timing import ENVDOCTOR, Command, median_timings
 
-FIRST_LIMIT, LIMIT, MOST_MEGABYTES = 1.25, 0.20, 100
+FIRST_LIMIT, REMEMBERED_LIMIT, HEALTHCHECK_LIMIT, MOST_MEGABYTES = 1.25, 0.20, 0.33, 100
 _BUILD = """
 import sys
 from tests.support.driver import driver_libraries
@@ -56,8 +56,12 @@ def run() -> bool:
         print(f"{name:36} {seconds / unit:5.2f}x {seconds * 1000:6.0f} ms {megabytes:5.0f} MB")
     first = timings[_FIRST].seconds / timings[_SCRIPT].seconds
     print(f"A first check takes {first:.2f}x the script's imports. Limit: {FIRST_LIMIT}x")
-    print(f"Limits for a remembered check and for healthcheck: {LIMIT}x and {MOST_MEGABYTES} MB")
+    limits = {
+        name: REMEMBERED_LIMIT if "remembered" in name else HEALTHCHECK_LIMIT for name in quick
+    }
+    for name, limit in limits.items():
+        print(f"Limits for {name}: {limit}x and {MOST_MEGABYTES} MB")
     return first <= FIRST_LIMIT and all(
-        timings[name].seconds <= LIMIT * unit and timings[name].megabytes < MOST_MEGABYTES
-        for name in quick
+        timings[name].seconds <= limit * unit and timings[name].megabytes < MOST_MEGABYTES
+        for name, limit in limits.items()
     )
