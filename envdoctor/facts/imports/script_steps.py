@@ -104,9 +104,10 @@ def _uses(
     source: Source, references: dict[Path, References], patched: frozenset[str]
 ) -> Iterator[ScriptStep]:
     """Yields each name once, at its most certain place."""
+    tried = tried_imports(source)
     standard = {s.top_level for s in source.imports if s.found and "-packages" not in s.found.path}
-    installed = {s.top_level for s in tried_imports(source)} - set(_NOT_LOOKED_UP)
-    imported = {f"{s.module}.{name}" for s in tried_imports(source) for name in s.names}
+    installed = {s.top_level for s in tried} - set(_NOT_LOOKED_UP)
+    imported = {f"{s.module}.{name}" for s in tried for name in s.names}
     # A module that the trial did not import may be what adds an attribute to its package.
     untried = [s.module for s in source.imports if not s.certain and "." in s.module]
     # An import under a condition is meant for another release as often as not.
@@ -114,6 +115,7 @@ def _uses(
     untried += optional
     found: list[tuple[Path, Use]] = [(p, use) for p in references for use in references[p].uses]
     found.sort(key=lambda pair: (-pair[1].certainty, len(pair[1].name)))
+    only_file = len(references) == 1 and len(source.imports) == len(tried)
     seen = set()
     for path, use in found:
         top_level, is_certain = use.name.partition(".")[0], use.certainty == Certainty.CERTAIN
@@ -127,7 +129,6 @@ def _uses(
             and not any(map(use.is_of, untried))
         ):
             seen.add((use.name, use.keywords))
-            only_file = len(references) == 1 and len(source.imports) == len(tried_imports(source))
             yield ScriptStep(
                 Step("use" if is_certain else "peek", use.name, use.keywords),
                 use.place,

@@ -12,7 +12,11 @@ from envdoctor.base.process import Children, child_script
 from envdoctor.facts.gpu.state import any_sign_of_a_driver
 from envdoctor.facts.imports.causes.missing_name import missing_name_in
 from envdoctor.facts.imports.causes.numpy_abi import numpy_1_build_in
-from envdoctor.facts.imports.causes.trial_condition import TrialCondition, condition_behind
+from envdoctor.facts.imports.causes.trial_condition import (
+    TrialCondition,
+    condition_behind,
+    supplied_by_project,
+)
 from envdoctor.facts.imports.failures import FailedImport
 from envdoctor.facts.imports.importer import Importer, RunOptions
 from envdoctor.facts.imports.package_modules import ImportImpact, PackageModules
@@ -149,8 +153,8 @@ def _failing_package(trial: Trial, modules: PackageModules) -> Distribution | No
 def _own_doing(trial: Trial, index: int, raw: _RawTrial, source: Source) -> TrialCondition | None:
     if trial.lacking and trial.lacking.kind != "keyword":
         name, is_module = trial.lacking.name, trial.lacking.kind == "module"
-        if is_module and "." not in name and source.finder.find(name):
-            return TrialCondition("runs none of the project's code")
+        if is_module and "." not in name and (supplied := supplied_by_project(name, source)):
+            return supplied
         if is_patched(name, raw.plan.patched) or (is_module and _may_supply(source, name, trial)):
             return TrialCondition(f"does not supply {name}, as the project may")
     untaken = [touch for step, touch in raw.plan.untaken if step <= index]

@@ -24,6 +24,7 @@ from envdoctor.facts.imports.causes.trial_condition import (
     TrialCondition,
     condition_behind,
     is_broken_code,
+    supplied_by_project,
 )
 from envdoctor.facts.imports.failures import FailedImports
 from envdoctor.facts.imports.script_steps import ScriptStep
@@ -36,7 +37,7 @@ from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.model.distribution import Distribution, titled
 from envdoctor.project import satisfies
 from envdoctor.source import Source, providers_of
-from envdoctor_checks.python.imports.findings import MissingModuleFindings
+from envdoctor_checks.python.imports.findings import FIND_THE_PROVIDER, MissingModuleFindings
 
 
 class LoggedCause(NamedTuple):
@@ -62,10 +63,8 @@ def collect_failures(trial: ScriptTrial, source: Source, failed: FailedImports |
             need = source.needs(module)
             place, quote = (need.place, source.quote(need.file, need.line)) if need else ("", "")
             cause = condition_behind(failure.trial, hides_gpus=True)
-            if (missing := failure.trial.missing or "").isidentifier() and source.finder.find(
-                missing
-            ):
-                cause = TrialCondition("runs none of the project's code")
+            if (missing := failure.trial.missing or "").isidentifier():
+                cause = supplied_by_project(missing, source) or cause
             at = ScriptStep(Step("import", module), place, quote)
             found.append(StepFailure(at, failure._replace(cause=cause, essential=bool(need))))
     return Failures(
@@ -196,10 +195,7 @@ class FailureFindings(NamedTuple):
             return [Fix(f"Add `import {name}`")]
         if kind == "module" and not (provider and "." in name):
             known = self.modules.package_for(name)
-            unknown = Fix(
-                "Install the package that provides it: its name may differ from the module's"
-            )
-            fixes = list(known.fixes) if known else [unknown]
+            fixes = list(known.fixes) if known else [FIND_THE_PROVIDER]
             fixes = fixes or [Fix(f"Upgrade {needer.title}" if needer else "Update the code")]
             return [*fixes, *(self._search(step) if needer and known else [])]
         whom = provider.title if provider else "Python"

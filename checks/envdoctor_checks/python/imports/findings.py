@@ -29,6 +29,10 @@ from envdoctor.source import Module, Source, providers_of
 from envdoctor_checks.python.imports.missing_modules import Absent
 from envdoctor_checks.python.imports.module_locations import ModuleLocations
 
+FIND_THE_PROVIDER = Fix(
+    "Install the package that provides it: its name may differ from the module's"
+)
+
 
 class Cause(NamedTuple):
     text: str
@@ -144,7 +148,7 @@ class MissingModuleFindings(NamedTuple):
             return self._off_the_path(where.subfolder)
         return Cause(
             "which is neither installed nor in the project",
-            (Fix("Install the package that provides it: its name may differ from the module's"),),
+            (FIND_THE_PROVIDER,),
             (f"missing:{canonical_name(name)}",),
         )
 

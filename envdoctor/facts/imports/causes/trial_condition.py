@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from envdoctor.facts.imports.trial import Touch, Trial
+from envdoctor.facts.source.model import Source
 
 _REFUSAL = r"envdoctor's trial (.*)"
 # No condition of the trial brings these about.
@@ -50,6 +51,12 @@ def condition_behind(
         signs = _SIGNS | ({"hides the GPUs": _GPU_SIGNS} if hides_gpus else {})
         causes[:0] = (condition for condition, sign in signs.items() if re.search(sign, words))
     return TrialCondition(causes[0]) if causes else None
+
+
+def supplied_by_project(module: str, source: Source) -> TrialCondition | None:
+    """Returns the condition if the real run would find this top-level module."""
+    is_found = source.finder.find(module)
+    return TrialCondition("runs none of the project's code") if is_found else None
 
 
 def is_broken_code(trial: Trial) -> bool:
