@@ -8,6 +8,7 @@ harmed if a package that could be imported before no longer can.
 
 import argparse
 import json
+import math
 import os
 import resource
 import statistics
@@ -36,6 +37,8 @@ os._exit(0)"""
 class Score(NamedTuple):
     cured_in_round: int
     """0 if it was not."""
+    foreseen: bool
+    """Whether `check` reported an error."""
     seconds: float
     cpu_seconds: float
     changed: list[str]
@@ -55,9 +58,12 @@ def build_afresh(row: drift.Row, folder: Path) -> None:
         (drift.site_packages(folder) / "torch-stack.pth").write_text(f"{below}\n")
 
 
-def printed_commands(project: Path, env: dict[str, str]) -> list[str]:
+def reported_errors(project: Path, env: dict[str, str]) -> list[dict[str, Any]]:
     done = drift.call(drift.BIN / "envdoctor", "check", "train.py", "--json", cwd=project, env=env)
-    errors = (f for f in json.loads(done.stdout)["findings"] if f["severity"] == "error")
+    return [f for f in json.loads(done.stdout)["findings"] if f["severity"] == "error"]
+
+
+def printed_commands(errors: list[dict[str, Any]]) -> list[str]:
     firsts = (next(filter(None, (fix["command"] for fix in f["fixes"])), "") for f in errors)
     commands = dict.fromkeys(filter(None, firsts))
     return [f"{line} --yes" if "envdoctor fix" in line else line for line in commands]
@@ -75,10 +81,13 @@ def score_row(
     (project / "requirements.txt").write_text(fields["requirement"] if is_pinned else name, "utf-8")
     env = {**os.environ, "PATH": f"{folder / 'bin'}:/usr/bin:/bin", "VIRTUAL_ENV": str(folder)}
     env["PIP_COMPILE"] = "0"  # like uv, which built the environment
+    errors = reported_errors(project, env)
+    if options.verbose:
+        print(f"--- {row.name}", *(f"check: {error['message']}" for error in errors), sep="\n")
     before, seconds, cpu_seconds, cured_in = installed_in(folder), 0.0, 0.0, 0
     for number in range(1, options.rounds + 1):
         direct = [f"{drift.BIN / 'envdoctor'} fix train.py --yes"]
-        commands = direct if options.direct or number > 1 else printed_commands(project, env)
+        commands = direct if options.direct or number > 1 else printed_commands(errors)
         started, used = time.monotonic(), cpu_used()
         for command in commands:
             done = drift.call("/bin/sh", "-c", command, cwd=project, env=env, limit=_TIME_LIMIT)
@@ -95,7 +104,8 @@ def score_row(
         if any("envdoctor fix" in command for command in commands):
             break
     changed = sorted(installed_in(folder) - before)
-    return Score(cured_in, seconds, cpu_seconds, changed, harmed(row, folder) if changed else [])
+    harm = harmed(row, folder) if changed or gone else []
+    return Score(cured_in, bool(errors), seconds, cpu_seconds, changed, harm)
 
 
 def harmed(row: drift.Row, folder: Path) -> list[str]:
@@ -120,6 +130,14 @@ def installed_in(folder: Path) -> set[str]:
     return set(drift.pins(drift.uv("pip", "freeze", "--python", folder)))
 
 
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """The 95% confidence interval of a share."""
+    z = statistics.NormalDist().inv_cdf(0.975)
+    middle = successes + z**2 / 2
+    spread = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4)
+    return max(0, middle - spread) / (trials + z**2), (middle + spread) / (trials + z**2)
+
+
 def print_score(row: drift.Row, score: Score) -> None:
     verdict = {0: "NOT CURED", 1: "cured"}.get(score.cured_in_round, "LATER")
     harm = f"  HARMED {' '.join(score.harmed)}" if score.harmed else ""
@@ -136,6 +154,8 @@ def main() -> int:
     add("--rounds", type=int, default=2, help="later ones run `envdoctor fix train.py`")
     add("-v", "--verbose", action="store_true", help="all that the commands printed")
     options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     scores, unscored = [], 0
     for path in options.files:
         for row, fields in zip(drift.read_rows(path), fields_in(path), strict=True):
@@ -152,6 +172,10 @@ def main() -> int:
                 unscored += 1
     cures = [score for score in scores if score.cured_in_round == 1]
     print(f"{len(cures)} of {len(scores)} cured in one round, {unscored} not scored")
+    if scores:
+        low, high = wilson_interval(len(cures), len(scores))
+        print(f"share: {len(cures) / len(scores):.0%}, 95% interval {low:.0%} to {high:.0%}")
+    print(f"{sum(score.foreseen for score in scores)} had an error from check")
     print(f"{sum(bool(score.harmed) for score in scores)} harmed")
     if cures:
         print(f"median time of a cure: {statistics.median(s.seconds for s in cures):.0f} s")
