@@ -15,7 +15,7 @@ from envdoctor.base.errors import CannotTell, NotApplicable, UsageError
 from envdoctor.base.process import Children
 from envdoctor.base.secrets import redact
 from envdoctor.base.text import is_under
-from envdoctor.cli import options
+from envdoctor.cli import fix_run, options
 from envdoctor.cli.examining import ending_children_on_signals, examine_with_progress
 from envdoctor.facts.python.interpreter import Startup, start_target
 from envdoctor.facts.python.site import find_site
@@ -34,6 +34,7 @@ from envdoctor.repair.offers import FixOptions
 from envdoctor.repair.session import Session
 from envdoctor.repair.undo import undo
 from envdoctor.repair.write_policy import WritePolicy, write_policy_for
+from envdoctor.search.command_runs import UsersCommand
 from envdoctor.search.proven_fixes import ProvenFixes
 
 _METADATA = "packages.metadata"
@@ -48,6 +49,22 @@ AsOf = Annotated[
     str | None,
     typer.Option(
         "--as-of", metavar="DATE", help="The date when the project last worked, such as 2022-06-30."
+    ),
+]
+Run = Annotated[
+    str | None,
+    typer.Option(
+        "--run",
+        metavar="COMMAND",
+        help="Search for versions with which this command passes. It is run several times.",
+    ),
+]
+RunFor = Annotated[
+    str | None,
+    typer.Option(
+        "--run-for",
+        metavar="SECONDS",
+        help="The command of --run passes if it lasts this long with no traceback.",
     ),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the exact changes and make none.")]
@@ -79,6 +96,8 @@ def command(
     model: options.Model = None,
     timeout: options.Timeout = None,
     as_json: Json = False,
+    run: Run = None,
+    run_for: RunFor = None,
 ) -> int:
     """Repair what the checks find, with a backup.
 
@@ -88,7 +107,15 @@ def command(
     if undoing and (only or skip or ignore):
         raise UsageError("--undo takes back a whole run: leave out --only, --skip and --ignore")
     last_worked = None if as_of is None else _end_of(as_of)
-    settings = requested_settings(job or (), options.given(context))
+    if run is None and run_for is not None:
+        raise UsageError("--run-for needs --run, which names the command")
+    if run is not None and (undoing or egg_info or quick):
+        raise UsageError("--run searches for versions: leave out --undo, --egg-info and --quick")
+    if run is None:
+        to_run, settings = None, requested_settings(job or (), options.given(context))
+    else:
+        to_run = fix_run.users_command(run, run_for)
+        settings = fix_run.settings_for(to_run, job or (), options.given(context))
     named = settings.only if only else ()
     if egg_info:
         settings = _metadata_only(settings, named, skipped=settings.skip if skip else ())
@@ -102,7 +129,7 @@ def command(
             if undoing:
                 return _undo(executor, terminal.console, dry_run, as_json)
             fix_options = FixOptions(policy, egg_info, named)
-            return _repair(settings, fix_options, last_worked, executor, terminal, as_json)
+            return _repair(settings, fix_options, last_worked, to_run, executor, terminal, as_json)
     except CannotRepair as trouble:
         Console(sys.stderr).line(f"envdoctor: {redact(str(trouble))}")
         return 1
@@ -121,6 +148,7 @@ def _repair(
     settings: Settings,
     fix_options: FixOptions,
     last_worked: datetime.datetime | None,
+    to_run: UsersCommand | None,
     executor: Executor,
     terminal: Terminal,
     as_json: bool,
@@ -132,11 +160,25 @@ def _repair(
         import_path=fix_options.policy.import_path,
         say=terminal.say,
     )
+    by_command = None
+    if to_run:
+        from envdoctor.search.command_fixes import COMMAND, CommandFixes  # it loads the search
+        from envdoctor.search.command_search import CommandOptions
+
+        may_move = "python.imports" in fix_options.named_checks
+        if may_move:
+            fix_options = fix_options._replace(named_checks=(*fix_options.named_checks, COMMAND))
+        by_command = CommandFixes(
+            settings,
+            CommandOptions(to_run, last_worked, may_move, terminal.say),
+            proven,
+            offers_in=lambda report: {offer.identity for offer in fix_options.offers(report)},
+        )
 
     def examine() -> Report:
         report = examine_with_progress(settings)
         with ending_children_on_signals():
-            return proven.added_to(report)
+            return (by_command or proven).added_to(report)
 
     session = Session(examine, fix_options, executor, terminal)
     outcome = session.preview() if terminal.dry_run else session.repair()
@@ -150,7 +192,8 @@ def _repair(
         output.print_undo_hint(journal, command, terminal.console)
     if as_json:
         write_json(output.outcome_to_json(outcome, fix_options, journal))
-    return int(bool(outcome.undone or outcome.unconfirmed or proven.gave_up))
+    is_unsolved = by_command.fails if by_command else proven.gave_up
+    return int(bool(outcome.undone or outcome.unconfirmed or is_unsolved))
 
 
 def _undo(executor: Executor, console: Console, dry_run: bool, as_json: bool) -> int:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from envdoctor.facts.imports.trial import Step
 from envdoctor.search.candidates import Candidates, Change
 from envdoctor.search.outcome import SearchStopped
-from envdoctor.search.proof import Proof
 from envdoctor.search.suspects import ImportFailure
 from envdoctor.search.uv import NotBuilt
 
@@ -24,9 +23,16 @@ class Attempt(NamedTuple):
     failures: list[ImportFailure]
 
 
+class Judge(Protocol):
+    """The trial of the imports, or the user's command."""
+
+    def failures_with(self, change: Change) -> list[ImportFailure]: ...
+    def harm_of(self, change: Change) -> list[ImportFailure]: ...
+
+
 class Attempts:
     def __init__(
-        self, candidates: Candidates, proof: Proof, report: Callable[[int, Change, str], None]
+        self, candidates: Candidates, proof: Judge, report: Callable[[int, Change, str], None]
     ) -> None:
         self._candidates, self._proof, self._report = candidates, proof, report
         self._trials: dict[_Key, list[ImportFailure] | None] = {}
@@ -81,7 +87,7 @@ class Attempts:
     def _tell(self, attempt: Attempt) -> None:
         if failures := self.open_failures(attempt):
             module = failures[0].identity[0] if failures[0].is_harm else ""
-            verdict = _without_path(failures[0].line)[:100] + (
+            verdict = without_path(failures[0].line)[:100] + (
                 f" (this breaks {module})" if module else ""
             )
         else:
@@ -89,6 +95,6 @@ class Attempts:
         self._report(self.count, attempt.change, verdict)
 
 
-def _without_path(line: str) -> str:
+def without_path(line: str) -> str:
     """The path in an ImportError leads into a folder that is gone by the time it is read."""
     return re.sub(r" \(\S*site-packages\S*\)", "", line)

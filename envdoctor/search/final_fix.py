@@ -1,5 +1,7 @@
 """Turns the change that the search has proven into a fix with exact pins."""
 
+from collections.abc import Callable
+
 from envdoctor.base.specs import satisfies
 from envdoctor.base.text import listed
 from envdoctor.engine.facts import Facts
@@ -17,18 +19,18 @@ from envdoctor.model.repairs import Remind
 from envdoctor.model.settings import Settings
 from envdoctor.model.wishes import Install
 from envdoctor.search.attempts import Attempt
+from envdoctor.search.candidates import Change
 
 _MOST_MOVES_NAMED = 12
 
 
-def fix_for(best: Attempt, target: Facts) -> Fix:
+def fix_for(best: Attempt, target: Facts, proof: str = "with which the trial passed") -> Fix:
     packages, change = target.get(Packages), best.change
     pins = {name: _pin(name, version, packages) for name, version in change.items()}
     moves = [
         f"{name} {change[name]}" + (f" (now {old.version})" if (old := packages.get(name)) else "")
         for name in sorted(change, key=lambda name: name not in best.choices)
     ]
-    proof = "with which the trial passed"
     if failing := list(dict.fromkeys(failure.top_level for failure in best.failures)):
         proof = f"which breaks nothing, but leaves {listed(failing, 3)} failing"
     if _has_project_tool(target):  # which records each pin, and finds what those require itself
@@ -42,6 +44,13 @@ def fix_for(best: Attempt, target: Facts) -> Fix:
     chosen = " ".join(pin for name, pin in pins.items() if name in best.choices)
     keep = Remind(f"To keep this, add to the project's requirements: {chosen}")
     return fix._replace(steps=(*fix.steps, keep)) if fix.steps and chosen else fix
+
+
+def say_pins(change: Change, say: Callable[[str], None]) -> None:
+    if change:
+        say("These lines keep it in the project's requirements:")
+    for name, version in change.items():
+        say(f"  {name}=={version}")
 
 
 def _pin(name: str, version: str, packages: Packages) -> str:

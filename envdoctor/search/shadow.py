@@ -49,9 +49,9 @@ class Shadow:
         sites = [*venv.glob("lib/*/site-packages"), *venv.glob("Lib/site-packages")]
         if not made.succeeded or not sites:
             raise SearchStopped(f"`python -m venv` {made.ending}")
-        self._path_file = sites[0] / "target.pth"
+        self.python, self.path_file = python_in(venv), sites[0] / "target.pth"
         self._settings = target.get(Settings)._replace(
-            python=python_in(venv),
+            python=self.python,
             deep=False,
             quick=False,
             trial_overtime=0.0,
@@ -63,7 +63,7 @@ class Shadow:
         mirror = self._mirror(change)
         folders = [mirror if f == self._site_folder else f for f in self._target.get(Site).folders]
         calls = (f"site.addsitedir({str(folder)!a})" for folder in folders)
-        self._path_file.write_text("; ".join(["import site", *calls]) + "\n", "ascii")
+        self.path_file.write_text("; ".join(["import site", *calls]) + "\n", "ascii")
         return self._settings
 
     @contextlib.contextmanager
@@ -78,27 +78,29 @@ class Shadow:
 
     def top_levels_in(self, change: Change) -> set[str]:
         """Returns the modules that its wheels bring, which may overwrite another package's."""
-        folders = self._unpacked(change)
+        folders = self.unpacked(change)
         return {name.partition(".")[0] for folder in folders for name in names_in(folder)}
 
     def _mirror(self, change: Change) -> Path:
         key = tuple(sorted(change.items()))
         if key not in self._mirrors:
             hidden = frozenset(itertools.chain.from_iterable(map(self._files_of, change)))
-            layers = list(map(_Layer, self._unpacked(change)))
+            layers = list(map(_Layer, self.unpacked(change)))
             mirror = self._scratch / f"try-{len(self._mirrors)}" / "site-packages"
             _link(mirror, [*layers, _Layer(self._site_folder, hidden)])
             self._mirrors[key] = mirror
         return self._mirrors[key]
 
-    def _unpacked(self, change: Change) -> list[Path]:
-        def unpacked(name: str) -> Path:
+    def unpacked(self, change: Change) -> list[Path]:
+        """Returns a folder for each of its releases, with the wheel's contents."""
+
+        def folder_of(name: str) -> Path:
             folder = self._scratch / "wheels" / f"{name}-{change[name]}"
             if not any(entry.endswith("-info") for entry in names_in(folder)):
                 self._uv.unpack(name, change[name], folder)
             return folder
 
-        return Importer.side_by_side(unpacked, sorted(change))
+        return Importer.side_by_side(folder_of, sorted(change))
 
     def _files_of(self, name: str) -> set[str]:
         """A folder that it shares with no other package goes whole, which spares a link a file."""

@@ -1,47 +1,29 @@
 """One search, from the target as it is to a fix with exact pins."""
 
-import collections
 import datetime
 import re
-import tempfile
-import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
-from envdoctor import knowledge
-from envdoctor.base.errors import CannotTell, NotApplicable
-from envdoctor.base.process import Children
 from envdoctor.base.secrets import redact
 from envdoctor.base.text import count, dotted, listed
-from envdoctor.engine.facts import Facts
 from envdoctor.engine.vetting import vetted_fix
-from envdoctor.facts.packages.file_lists import FileLists
-from envdoctor.facts.packages.graph import DependencyGraph
-from envdoctor.facts.packages.installed import Packages
-from envdoctor.facts.packages.inventory import Inventory
-from envdoctor.facts.packages.locked import LockedVersions
 from envdoctor.facts.packages.requirements import Requirements
 from envdoctor.facts.project.model import Project
 from envdoctor.facts.python.interpreter import Interpreter
-from envdoctor.facts.python.site import Site
-from envdoctor.facts.python.target import find_program
-from envdoctor.fixes.installer import Installer
 from envdoctor.fixes.resolver import range_of
 from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.model.findings import Fix
 from envdoctor.model.settings import Settings
 from envdoctor.search.attempts import Attempt, Attempts
-from envdoctor.search.candidates import Candidates, Change
-from envdoctor.search.final_fix import fix_for
-from envdoctor.search.index_settings import index_settings
+from envdoctor.search.candidates import Change
+from envdoctor.search.final_fix import fix_for, say_pins
 from envdoctor.search.outcome import SearchResult, SearchStopped
 from envdoctor.search.proof import Proof
 from envdoctor.search.python_search import PythonFault, PythonSearch
-from envdoctor.search.shadow import Shadow
+from envdoctor.search.search_tools import SearchTools, last_commit, search_tools
 from envdoctor.search.strategy import Dates, Strategy
 from envdoctor.search.suspects import ImportFailure
-from envdoctor.search.uv import UvRunner
 
 _MOST_SECONDS = 900.0
 
@@ -59,51 +41,25 @@ class SearchOptions(NamedTuple):
 
 
 def search(settings: Settings, options: SearchOptions) -> SearchResult:
-    deadline = time.monotonic() + _MOST_SECONDS
-    children = Children(deadline, settings.variables)
     try:
-        with tempfile.TemporaryDirectory(
-            prefix="envdoctor-search-", ignore_cleanup_errors=True
-        ) as scratch:
-            try:
-                return _Search(Facts(settings, children), options, Path(scratch), deadline).run()
-            finally:
-                children.end_all()
-    except (SearchStopped, CannotTell, NotApplicable, OSError, ImportError) as reason:
+        with search_tools(settings, _MOST_SECONDS, options.frameworks_may_move) as tools:
+            return _Search(tools, options).run()
+    except SearchStopped as reason:
         return SearchResult(why_not=redact(f"The search for versions stopped: {reason}"))
 
 
 class _Search:
-    def __init__(
-        self, target: Facts, options: SearchOptions, scratch: Path, deadline: float
-    ) -> None:
-        self._target, self._options, self._say = target, options, options.say
-        settings, project = target.get(Settings), target.get(Project)
-        index = index_settings(target.get(Installer), project, settings.variables)
-        python, site_folder = target.get(Interpreter).executable, _site_folder(target)
-        self._uv = uv = UvRunner(
-            python, index, target.get(Children), scratch, settings.working_folder, _compiled(target)
-        )
-        self._candidates = Candidates(
-            uv,
-            target.get(Inventory),
-            target.get(Requirements),
-            target.get(DependencyGraph),
-            project,
-            site_folder=site_folder,
-            scratch=scratch,
-            frameworks_may_move=options.frameworks_may_move,
-            locked=target.get(LockedVersions),
-        )
-        shadow = Shadow(target, uv, site_folder, scratch, deadline)
-        is_special = project.with_hashes or any(
+    def __init__(self, tools: SearchTools, options: SearchOptions) -> None:
+        target, uv, self._candidates, shadow, scratch, deadline = tools
+        self._target, self._uv, self._options, self._say = target, uv, options, options.say
+        is_special = target.get(Project).with_hashes or any(
             map(self._candidates.why_untouchable, options.unmet)
         )
         self._unmet = frozenset[str]() if is_special else options.unmet
         self._unresolved = ""
         self._proof = Proof(target, shadow, options.modules, self._unmet)
         self._attempts = Attempts(self._candidates, self._proof, self._report)
-        dates = Dates(options.as_of, _last_commit(target))
+        dates = Dates(options.as_of, last_commit(target))
         self._strategy = Strategy(self._candidates, self._attempts, dates)
         self._pythons = PythonSearch(target, uv, self._candidates, scratch, deadline, self._say)
 
@@ -142,10 +98,7 @@ class _Search:
             self._say(
                 f"  {'. '.join(['No other version could be tried', *self._uv.not_built.values()])}"
             )
-        if best.change:
-            self._say("These lines keep it in the project's requirements:")
-            for name, version in best.change.items():
-                self._say(f"  {name}=={version}")
+        say_pins(best.change, self._say)
         self._say("")
         return result
 
@@ -217,34 +170,3 @@ class _Search:
 
 def _harm_in(attempt: Attempt) -> ImportFailure | None:
     return next((failure for failure in attempt.failures if failure.is_harm), None)
-
-
-def _compiled(target: Facts) -> set[str]:
-    """Returns the projects that would take too long to build from source."""
-    lists = target.get(FileLists)
-    installed = (
-        p for p in target.get(Packages) if any(map(lists.of(p).ending_in, (".so", ".pyd")))
-    )
-    return {*knowledge.table("wheels"), *(package.name for package in installed)}
-
-
-def _site_folder(target: Facts) -> Path:
-    """Returns the folder whose packages may be replaced: of the target's own, the fullest."""
-    counts = collections.Counter(package.location for package in target.get(Packages))
-    own = target.get(Site).own
-    if not own:
-        raise SearchStopped("this Python has no folder of its own for packages")
-    return max(own, key=lambda folder: counts[folder])
-
-
-def _last_commit(target: Facts) -> datetime.datetime | None:
-    settings = target.get(Settings)
-    git = find_program("git", settings.variables)
-    if git is None:
-        return None
-    command = (git, "rev-list", "--max-count=1", "--timestamp", "HEAD")
-    done = target.get(Children).run(command, timeout=10, folder=settings.project)
-    seconds = done.stdout.partition(" ")[0]
-    if not seconds.isdecimal():
-        return None
-    return datetime.datetime.fromtimestamp(int(seconds), datetime.timezone.utc)
