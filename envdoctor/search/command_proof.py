@@ -78,9 +78,14 @@ class CommandProof:
         key = frozenset(change.items())
         if key not in self._runs:
             run = self._run(change)
+            lead, folder = run.lead_over(self._original), self._command.folder
+            # A failure that is no later may be the change's own doing, which is worth few tries.
             with self._shadow.facts_with(change) as facts:
-                self._runs[key] = run, failure_in(run, facts, self._command.folder)
-            if not run.passed and run.lead_over(self._original) >= 0:
+                self._runs[key] = (
+                    run,
+                    failure_in(run, facts, folder, guesses=lead > 0 or not change),
+                )
+            if not run.passed and lead >= 0:
                 self._wait = max(self._wait, self._command.wait_after(run))
         return self._runs[key]
 

@@ -75,36 +75,52 @@ def _evident_cause(raised: Raised, folder: Path) -> str:
     return ""
 
 
-def failure_in(run: CommandRun, facts: Facts, folder: Path) -> ImportFailure:
-    """Returns the failure with its suspects, by the facts of the environment that it ran in."""
-    failure = ImportFailure(("", run.identity), run.line)
+def failure_in(run: CommandRun, facts: Facts, folder: Path, *, guesses: bool) -> ImportFailure:
+    """Returns the failure with its suspects, by the facts of the environment that it ran in.
+
+    With `guesses`, packages that the traceback does not show are suspected too.
+    """
+    failure, modules = ImportFailure(("", run.identity), run.line), facts.get(PackageModules)
     if why_not_versions(run, folder):
         return failure
-    modules = facts.get(PackageModules)
     if run.raised:
         tried = _as_trial(run.raised)
         cause = numpy_1_build_in(tried, facts.get(Packages)) or missing_name_in(tried, modules)
         found = failure_of(tried, trial.Step("use", ""), cause, facts)
         failure = found._replace(identity=failure.identity, line=run.line, step=None)
-        if tried.lacking and tried.lacking.kind == "module":
+        if failure.is_pointed or (tried.lacking and tried.lacking.kind == "module"):
             return failure
-    own = reversed(run.raised.own_frames if run.raised else ())
-    texts = [text_or_empty(folder / frame.path, MIB) for frame in own]
-    code = _code_at(run.frame, folder) if run.frame else ""
-    bound = [pair for text in texts for pair in _imports_in(text)]
-    on_the_line = _owners((m for m, name in bound if name in re.findall(r"\w+", code)), modules)
-    others = (statement.module for statement in facts.get(Source).imports if not statement.own)
-    imported = _owners([*(module for module, _ in bound), *others], modules)
-    known = [*failure.suspects, *failure.callers, *on_the_line]
-    # Code that was compiled, or has returned, leaves no frame: its names tell whose it is.
-    in_message = ["".join(groups) for groups in re.findall(_NAMED_IN_MESSAGE, run.line)]
-    definers = _defining(in_message, [*known, *imported], facts)
-    called = _defining(re.findall(r"\.(\w+)\(", code), imported, facts)
-    guesses = sorted(dict.fromkeys([*definers, *known, *called, *imported]), key=is_framework)
-    pointed = failure.suspects[:1] if failure.is_pointed else ()
-    suspects = tuple(dict.fromkeys([*pointed, *guesses]))
+    if not guesses and failure.concerns_versions:
+        return failure
+    suspects = _ranked(run, failure, facts, folder)
     required = facts.get(DependencyGraph).with_dependencies(suspects)
-    return failure._replace(suspects=suspects, required=frozenset(required))
+    return failure._replace(
+        suspects=suspects if guesses else suspects[:1], required=frozenset(required)
+    )
+
+
+def _ranked(run: CommandRun, failure: ImportFailure, facts: Facts, folder: Path) -> tuple[str, ...]:
+    """Returns the packages that may have a part in it, the likeliest first and frameworks last."""
+    modules, graph = facts.get(PackageModules), facts.get(DependencyGraph)
+    frames = run.raised.frames[::-1] if run.raised else ()
+    read = [*frames[:1], *(run.raised.own_frames[::-1] if run.raised else ())]
+    bound = [pair for f in read for pair in _imports_in(text_or_empty(folder / f.path, MIB))]
+    code = _code_at(frames[0], folder) if frames else ""
+    on_the_line = _owners((m for m, name in bound if name in re.findall(r"\w+", code)), modules)
+    required = [spec.name for name in failure.callers for spec in graph.requirements_of(name)]
+    others = (statement.module for statement in facts.get(Source).imports if not statement.own)
+    near = [
+        *_owners((module for module, _ in bound), modules),
+        *required,
+        *_owners(others, modules),
+    ]
+    seen = [*failure.suspects, *failure.callers, *on_the_line]
+    # A function that has returned leaves no frame, but its name tells whose it is.
+    in_message = ["".join(groups) for groups in re.findall(_NAMED_IN_MESSAGE, run.line)]
+    named = _defining(in_message, [*seen, *near], facts)
+    called = _defining(re.findall(r"\.(\w+)\(", code), near, facts)
+    installed = (n for n in (*named, *seen, *called, *near) if n in facts.get(Packages))
+    return tuple(sorted(dict.fromkeys(installed), key=is_framework))
 
 
 def _as_trial(raised: Raised) -> trial.Trial:

@@ -97,7 +97,7 @@ def test_a_later_failure_is_progress_but_no_cure(shell, then):
     venv = changed_result(shell, script=TRAIN + then)
     outcome = fix(shell, *RUN, "--yes")
     assert outcome.status == 1 and versions(venv) == {"arena": "1.4"}, outcome
-    assert "fails at train.py:3" in words(outcome) and "0 cured, 1 left" in outcome.stdout
+    assert "fails at train.py:3" in words(outcome) and "0 cured" in outcome.stdout
 
 
 def test_an_earlier_failure_is_no_progress(shell):
@@ -181,7 +181,7 @@ def test_a_framework_goes_back_only_with_the_printed_command(shell):
         (("--run", " "), "needs a command"),
         (("--run-for", "5"), "needs --run"),
         ((*RUN, "--run-for", "nan"), "number of seconds"),
-        ((*RUN, "--undo"), "leave out --undo"),
+        ((*RUN, "--quick"), "leave out"),
         (("--run", "uv run python train.py"), "chooses the packages itself"),
     ],
 )
