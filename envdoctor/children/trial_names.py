@@ -1,4 +1,4 @@
-"""Looks up the names and keywords that a script uses on the real objects, and calls nothing."""
+"""Looks up the names that a script uses on the real objects, and calls nothing."""
 
 import sys
 
@@ -6,8 +6,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-ModuleType, FunctionType = type(sys), type(lambda: None)
-TAKES_ANY_KEYWORD = 0x08  # CO_VARKEYWORDS
+ModuleType = type(sys)
 UNKNOWN = object()
 
 
@@ -78,22 +77,3 @@ def is_set_later(module: "Any", name: str) -> bool:
         return False
     binds = r"""\bglobal\b.*\b{0}\b|(globals\(\)\[|setattr\(.*)['"]{0}['"]"""
     return bool(re.search(binds.format(re.escape(name)), text))
-
-
-def refused_keywords(called: "Any", keywords: "tuple[str, ...]") -> "list[str]":
-    """Returns those that the code which really receives the call has no parameter for."""
-    if issubclass(type(called), type):
-        if isinstance(type(called).__call__, FunctionType):
-            return []  # its metaclass decides
-        has_own_new = (
-            isinstance(called.__new__, FunctionType) and called.__new__.__module__ != "typing"
-        )
-        called = called.__new__ if has_own_new else called.__init__
-    elif type(called).__name__ == "method":
-        called = called.__func__
-    # A decorator's wrapper takes any keyword, and may well rename the old ones.
-    if type(called) is not FunctionType or called.__code__.co_flags & TAKES_ANY_KEYWORD:
-        return []
-    code = called.__code__
-    first, end = getattr(code, "co_posonlyargcount", 0), code.co_argcount + code.co_kwonlyargcount
-    return [keyword for keyword in keywords if keyword not in code.co_varnames[first:end]]

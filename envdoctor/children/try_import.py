@@ -6,9 +6,15 @@ The argument is the request, or `@FILE` for one too long for a command line.
 import sys
 
 import trial_guards
+import trial_keywords
 import trial_names
 
-del sys.path[0], sys.modules["trial_guards"], sys.modules["trial_names"]
+del (
+    sys.path[0],
+    sys.modules["trial_guards"],
+    sys.modules["trial_keywords"],
+    sys.modules["trial_names"],
+)
 
 import os
 from ast import literal_eval
@@ -176,7 +182,7 @@ def take(kind: str, name: str, detail: "Any") -> "dict[str, object] | None":
             found = trial_names.look_up(name, kind == "use")
             if found is trial_names.UNKNOWN:
                 return {"outcome": "untried"}
-            refused = trial_names.refused_keywords(found, detail)
+            refused = trial_keywords.refused_keywords(found, list(detail))
             if refused:
                 raise trial_names.Lacking("keyword", ", ".join(refused))
     except trial_names.Lacking as lacking:

@@ -57,6 +57,7 @@ def vetted_fix(fix: Fix) -> Fix:
         automatic=bool(fix.automatic),
         replaces_framework=bool(fix.replaces_framework),
         wishes=tuple(map(_wish, fix.wishes)),
+        search=fix.search,
     )
 
 

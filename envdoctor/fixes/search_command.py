@@ -1,16 +1,18 @@
 """The fix that tells the user to run `envdoctor fix`, where only a search can find the cure."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 
 from envdoctor.base import shell
+from envdoctor.facts.packages.graph import DependencyGraph
+from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.project.model import Project
 from envdoctor.fixes.installer import OwnCommand
-from envdoctor.model.distribution import Distribution
+from envdoctor.knowledge.frameworks import framework_changed_with
+from envdoctor.model.distribution import Distribution, titled
 from envdoctor.model.findings import Fix
 from envdoctor.model.settings import Settings
 
 _DESCRIPTION = "Search for versions that work, and try them before anything is changed"
-_FURTHER = f"{_DESCRIPTION}, since another failure may follow this one"
 
 
 def search_fix(own: OwnCommand, settings: Settings, framework: str = "", check: str = "") -> Fix:
@@ -22,31 +24,39 @@ def search_fix(own: OwnCommand, settings: Settings, framework: str = "", check: 
         else [shell.short_path(place, settings.working_folder)]
     )
     if not framework:
-        return Fix(_DESCRIPTION, own("fix", *path))
+        return Fix(_DESCRIPTION, own("fix", *path), search="needed")
     description = f"{_DESCRIPTION} (this may replace {framework})"
-    return Fix(description, own("fix", *path, "--only", check), replaces_framework=True)
+    command = own("fix", *path, "--only", check)
+    return Fix(description, command, replaces_framework=True, search="needed")
 
 
-def is_search_fix(fix: Fix) -> bool:
-    return fix.description.startswith(_DESCRIPTION)
+def search_for_version_of(
+    blamed: Distribution | None, packages: Packages, own: OwnCommand, settings: Settings
+) -> Fix:
+    """Returns the search, which may replace a framework if that goes with the blamed package."""
+    framework = packages.get(framework_changed_with(blamed.name)) if blamed else None
+    return search_fix(own, settings, titled([framework]) if framework else "", "python.imports")
 
 
-def search_past_this_failure(
-    failing: Iterable[Distribution], project: Project | None, own: OwnCommand, settings: Settings
+def with_search(
+    known: Sequence[Fix],
+    search: Fix,
+    failing: Collection[Distribution],
+    graph: DependencyGraph,
+    project: Project | None,
+    settings: Settings,
 ) -> list[Fix]:
-    """Returns the search, to go before a known install, if the project pins a package that fails.
+    """Returns the fixes for installed packages that fail to load, with the search in its place.
 
-    A release whose dependencies have moved on often has a second failure behind the first, and
-    only the search can see past the first.
+    The rest of their code has not run, so a known install may only uncover the next failure. The
+    search sees past that, and goes first if the project depends on these packages.
     """
-    specs = (need.spec for need in project.requirements if need.role == "main") if project else ()
-    pinned = {spec.name for spec in specs if spec.specifier.startswith("==")}
-    is_held = any(p.name in pinned and p.installer in ("pip", "uv") for p in failing)
-    if not is_held or not settings.script or settings.quick:
-        return []
-    return [search_fix(own, settings)._replace(description=_FURTHER)]
-
-
-def is_only_preferred(fix: Fix) -> bool:
-    """Whether it is a search that goes before a known install, which is kept in reserve."""
-    return fix.description == _FURTHER
+    if not any(fix.wishes or fix.command for fix in known):
+        return [search, *known]
+    lines = (line for line in project.requirements if line.role == "main") if project else ()
+    from_an_index = (p.name for p in failing if p.installer in ("pip", "uv", "poetry"))
+    is_required = not graph.with_dependants(from_an_index).isdisjoint(line.name for line in lines)
+    if not (is_required and settings.script) or settings.quick:
+        return [*known, search._replace(search="preferred")]
+    description = f"{search.description}, since another failure may follow this one"
+    return [search._replace(description=description, search="preferred"), *known]

@@ -44,6 +44,11 @@ def is_framework(project: str) -> bool:
     return framework_of(project) is not None
 
 
+def framework_changed_with(project: str) -> str:
+    """Returns the framework's project that another release of this one replaces, if any."""
+    return "torch" if project in TORCH_COMPANIONS else project if is_framework(project) else ""
+
+
 def is_among(project: str, projects: tuple[str, ...] | list[str]) -> bool:
     return project in projects or any(
         pattern[-1] == "*" and project.startswith(pattern[:-1]) for pattern in projects

@@ -23,6 +23,9 @@ class Fix(NamedTuple):
     """`fix` offers it only when `--only` names the check."""
     wishes: tuple[Wish, ...] = ()
     """The planner turns these into `command` and `steps`, so a report's fixes have none."""
+    search: Literal["", "needed", "preferred"] = ""
+    """Set if the command is the search for versions. If it is only `preferred`, `fix` falls back
+    on the next fix when the search cannot judge any change."""
 
 
 def wish(description: str, *changes: Wish | Fix, replaces_framework: bool = False) -> Fix:

@@ -124,12 +124,12 @@ class Candidates:
         return self._release(name, self._allowed(name, specifier), oldest=True)
 
     def as_of(self, name: str, date: datetime.datetime) -> Release | None:
-        """Returns the release of that time, or the first one since then that has a wheel."""
+        """Returns the release of that time, or the first one since then that can be installed."""
         allowed = self._allowed(name, "")
         then = self._release(name, allowed, date) or self._release(name, allowed, date, source=True)
         if then:
             return then
-        first = self.oldest(name)
+        first = self._release(name, allowed, oldest=True, source=True) or self.oldest(name)
         return first if first and first.uploaded else None
 
     def change_for(self, specifiers: Mapping[str, str]) -> Change | None:
@@ -167,7 +167,11 @@ class Candidates:
 
     def _allowed(self, name: str, specifier: str) -> str:
         firm = (r for r in self._on.get(name, ()) if r.binding and self._is_firm(r))
-        return joined_specifier([specifier, *(r.spec.specifier for r in firm)])
+        ranges = [specifier, *(r.spec.specifier for r in firm)]
+        partner = RELEASED_TOGETHER.get(name, "")
+        if partner in self.installed and (first := self.oldest(partner)):
+            ranges.append(f">={first.version}")  # PyPI has lost the early releases of jaxlib
+        return joined_specifier(ranges)
 
     def _is_firm(self, requirement: Requirement) -> bool:
         package = requirement.package

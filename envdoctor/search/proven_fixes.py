@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from envdoctor.base.files import names_in
 from envdoctor.fixes.installer import find_own_command
-from envdoctor.fixes.search_command import is_only_preferred, is_search_fix, search_fix
+from envdoctor.fixes.search_command import search_fix
 from envdoctor.knowledge.frameworks import TORCH_INDEX, is_framework
 from envdoctor.knowledge.removed_modules import modules_absent_from
 from envdoctor.model.findings import Finding, Fix
@@ -95,9 +95,9 @@ class ProvenFixes:
         return self._results[key]
 
     def _for_failure(self, finding: Finding, result: SearchResult) -> Finding:
-        modules, others = _modules_of(finding), [f for f in finding.fixes if not is_search_fix(f)]
+        modules, others = _modules_of(finding), [f for f in finding.fixes if not f.search]
         best = next((fix for fix in finding.fixes if fix.command), Fix(""))
-        depends_on_it = is_search_fix(best) and not is_only_preferred(best)
+        depends_on_it = best.search == "needed"
         finding = finding._replace(fixes=tuple(others))
         if result.fix and modules & result.helped:
             return _with_first(finding, result.fix)
@@ -131,7 +131,7 @@ def _with_first(finding: Finding, *fixes: Fix) -> Finding:
 
 
 def _wants_search(finding: Finding) -> bool:
-    if any(map(is_search_fix, finding.fixes)):
+    if any(fix.search for fix in finding.fixes):
         return True
     if any(Path(program).stem == "pixi" for program in _install_of(finding)[:1]):
         return False  # the search knows neither its channels nor its indexes

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envdoctor.base.specs import Spec, can_be_met
-from envdoctor.base.text import listed, version_numbers
+from envdoctor.base.text import dotted, listed, version_numbers
 from envdoctor.engine.facts import Facts
 from envdoctor.engine.runner import run_checks
 from envdoctor.facts.imports.package_modules import PackageModules
@@ -25,6 +25,7 @@ from envdoctor.model.report import Report
 from envdoctor.model.settings import Settings
 from envdoctor.search.candidates import Candidates
 from envdoctor.search.uv import UvRunner
+from envdoctor.search.version_ranges import series_of
 
 _MOST_ENVIRONMENTS = 6
 _LONGEST_TRIAL = 300.0
@@ -38,6 +39,8 @@ class PythonFault(NamedTuple):
     """The packages that keep their installed version."""
     own_code: Collection[str] = ()
     """The keys of the findings about the project's own syntax and use of the standard library."""
+    too_new: Collection[str] = ()
+    """The packages that lack what the script uses, in every release for the target's Python."""
 
 
 class PythonSearch:
@@ -57,21 +60,26 @@ class PythonSearch:
 
     def find(self, fault: PythonFault) -> Fix | None:
         """Returns the fix that makes the environment. It says so if that was not tried."""
-        listed_by_project, imported = self._listed(), self._imported(fault.kept)
-        more = [
-            spec
-            for spec in imported
-            if spec.name not in listed_by_project
-            or (spec.specifier and not listed_by_project[spec.name].specifier)
-        ]
-        roots = [*listed_by_project.values(), *more]
-        if any(self._candidates.has_own_source(s.name) and not is_framework(s.name) for s in roots):
+        listed_by_project, untried = self._listed(), None
+        imported = self._imported(set(fault.kept).difference(fault.too_new))
+        names = (spec.name for spec in (*listed_by_project.values(), *imported))
+        if any(self._candidates.has_own_source(n) and not is_framework(n) for n in names):
             return None
-        lines, untried = list(map(str, roots)), None
         for python in self._pythons(fault):
             program = self._other.installed_python(python)
             if fault.own_code and not (program and self._runs_own_code(program, fault.own_code)):
                 continue
+            older, date = self._older_releases(fault, python)
+            if fault.too_new and not older:
+                continue
+            more = older + [
+                spec
+                for spec in imported
+                if spec.name not in (other.name for other in older)
+                if spec.name not in listed_by_project
+                or (spec.specifier and not listed_by_project[spec.name].specifier)
+            ]
+            lines = list(map(str, (*listed_by_project.values(), *more)))
             newest = self._uv.resolve(lines, python_version=python) if lines else {}
             if newest is None:
                 continue
@@ -81,16 +89,33 @@ class PythonSearch:
                 untried = untried or (self._fix(python, more, remark) if fault.why else None)
                 if program:
                     break
-            elif self._passes(python, program, newest):
-                return self._fix(python, more, "the trial passed in one")
-            elif fault.date and lines:
-                then = self._uv.resolve(lines, python_version=python, before=fault.date)
+                continue
+            passed = f"{fault.why}, and the trial passed" if fault.why else "the trial passed"
+            if self._passes(python, program, newest):
+                return self._fix(python, more, f"{passed} in one")
+            if date and lines:
+                then = self._uv.resolve(lines, python_version=python, before=date)
                 if then and then != newest and self._passes(python, program, then):
                     pins = [Spec(name, f"=={version}") for name, version in then.items()]
-                    return self._fix(python, pins, "the trial passed in one, with these versions")
+                    return self._fix(python, pins, f"{passed} in one, with these versions")
             if self._environments >= _MOST_ENVIRONMENTS:
                 break
         return untried
+
+    def _older_releases(
+        self, fault: PythonFault, python: str
+    ) -> tuple[list[Spec], datetime.datetime | None]:
+        """Returns the first series for that Python of each package that is too new, and a date."""
+        specs, dates = [], []
+        for name in fault.too_new:
+            here = self._candidates.oldest(name)
+            below = f"<{here.version}" if here else ""
+            if first := self._uv.release(name, below, oldest=True, python_version=python):
+                series = f"=={dotted(series_of(first.version))}.*"
+                last = self._uv.release(name, series, python_version=python) or first
+                specs.append(Spec(name, f"=={last.version}"))
+                dates += [last.uploaded + datetime.timedelta(days=1)] if last.uploaded else []
+        return specs, max(dates, default=fault.date)
 
     def _fix(self, python: str, more: list[Spec], remark: str) -> Fix:
         fix = self._other.environment_with(python, more)
@@ -105,7 +130,9 @@ class PythonSearch:
         ranges = [r.spec.specifier for r in on_python if r.line and r.binding]
         minors = (version_numbers(python)[1] for python in known_pythons())
         nearest = sorted(minors, key=lambda minor: (abs(minor - middle), minor))
-        if not fault.why:  # only a guess, which is worth one try if the target is of a later time
+        if fault.too_new:
+            nearest = sorted((minor for minor in nearest if minor < own), reverse=True)
+        elif not fault.why:  # only a guess, which is worth one try if the target is of a later time
             nearest = nearest[:1]
         return [f"3.{m}" for m in nearest if m != own and can_be_met(f"==3.{m}.*", *ranges)]
 

@@ -1,20 +1,20 @@
 """The order of the tries: find any change that works, one failure after another."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from packaging.version import Version
 
-from envdoctor.knowledge.frameworks import is_framework
-from envdoctor.search.attempts import Attempt, Attempts
+from envdoctor.knowledge.frameworks import framework_changed_with, is_framework
+from envdoctor.search.attempts import Attempt, Attempts, Choices
 from envdoctor.search.candidates import Candidates
 from envdoctor.search.outcome import SearchStopped
 from envdoctor.search.refining import Limits, Refining
 from envdoctor.search.suspects import ImportFailure
 from envdoctor.search.version_ranges import bisect, steps_back
 
-_TRIES_A_STAGE = 20
+_TRIES_A_STAGE = 24
 _MOST_SUSPECTS = 3
 _TRIES_A_GUESS = 2
 
@@ -30,6 +30,10 @@ class Strategy:
         self._candidates, self._attempts, self._dates = candidates, attempts, dates
         self._limits = Limits(set(), {})
         self._last_try = 0
+        self._came_back: object = None
+        """A failure that seemed cured, and that curing a later one has brought to light again."""
+        self._hidden: set[tuple[object, frozenset[tuple[str, str]]]] = set()
+        """Failures, each with a change under which an earlier one only hides it."""
         self.furthest = Attempt({}, {}, [])
         """Of the attempts at the latest failure, the one that got past the most."""
         self.held: dict[str, str] = {}
@@ -63,6 +67,15 @@ class Strategy:
         dates = (self._candidates.released(name, v) for name, v in versions if v)
         return min(filter(None, dates), default=self._dates.last_commit)
 
+    def too_new_for(self, state: Attempt) -> list[str]:
+        """Returns the packages that lack what the script uses, even in their oldest wheel here."""
+        own = (f.suspects[0] for f in state.failures if f.is_pointed and f.callers == f.suspects)
+        return [
+            name
+            for name in dict.fromkeys(own)
+            if name in self._limits.failing and not self._candidates.why_held(name)
+        ]
+
     def _cure(self, start: Attempt) -> Attempt | None:
         """The package that the script imports moves last: the script was written for that one."""
         self.furthest = start
@@ -77,20 +90,25 @@ class Strategy:
         failure = self._first_failure(start)
         for name in filter(self._may_move, failure.callers[-1:]):
             for attempt in self._other_releases(start, name, failure):
-                if found := self._descend(attempt, frozenset([failure.identity])):
+                if found := self._follow(attempt, failure, {}):
                     return found
         return None
 
     def _descend_anew(self, state: Attempt) -> Attempt | None:
         self._last_try = self._attempts.count + _TRIES_A_STAGE
-        return self._descend(state, frozenset())
+        return self._descend(state, {})
 
-    def _descend(self, state: Attempt, seen: frozenset[object]) -> Attempt | None:
-        """Cures the first failure, and then what that brings to light."""
+    def _descend(self, state: Attempt, cured: Mapping[object, Choices]) -> Attempt | None:
+        """Cures the first failure, and then what that brings to light.
+
+        `cured` has the earlier failures, each with the choices that seemed to cure it.
+        """
         if not self._attempts.open_failures(state):
             return state
         failure = self._first_failure(state)
-        if failure.identity in seen:
+        if failure.identity in cured:
+            if cured[failure.identity].items() <= state.choices.items():
+                self._came_back = failure.identity
             return None
         if len(state.choices) > len(self.furthest.choices):
             self.furthest = state
@@ -100,9 +118,19 @@ class Strategy:
                 if not self._attempts.open_failures(self._attempts.with_harm(attempt)):
                     return attempt
                 self._attempts.tolerated.remove(failure.step)
-            if found := self._descend(attempt, seen | {failure.identity}):
+            if (found := self._follow(attempt, failure, cured)) or self._came_back:
                 return found
         return None
+
+    def _follow(
+        self, attempt: Attempt, failure: ImportFailure, cured: Mapping[object, Choices]
+    ) -> Attempt | None:
+        """Goes on from an attempt without this failure, and notes if that was only hidden."""
+        found = self._descend(attempt, {**cured, failure.identity: attempt.choices})
+        if self._came_back == failure.identity:
+            self._hidden.add((failure.identity, frozenset(attempt.change.items())))
+            self._came_back = None
+        return found
 
     def _moves(self, state: Attempt, failure: ImportFailure) -> Iterator[Attempt]:
         """Yields attempts without this failure: older suspects first, then newer callers."""
@@ -129,7 +157,7 @@ class Strategy:
         current = self._version_in(state, name)
         if current and (newer := self._candidates.newest(name, f">{current}")):
             attempt = self._try(state, name, newer.version)
-            if attempt and not _has(attempt, failure):
+            if attempt and not self._has(attempt, failure):
                 yield attempt
 
     def _older(
@@ -142,18 +170,18 @@ class Strategy:
                 return
             attempt = self._try(state, name, version)
             is_older = bool(failing) and Version(version) < Version(failing)
-            if attempt and _has(attempt, failure):
+            has_room_above = is_older and (name, version) not in self._limits.newest_possible
+            is_too_old = attempt and has_room_above and self._blames(attempt, name)
+            if attempt and not (is_too_old or self._has(attempt, failure)):
+                yield attempt
+            if attempt and self._has(attempt, failure):  # which following it may have shown
                 failing = version if is_older else failing
                 if is_older and is_likely:
                     self._limits.failing[name] = version
-                continue
-            has_room_above = is_older and (name, version) not in self._limits.newest_possible
-            if attempt and not (has_room_above and self._blames(attempt, name)):
-                yield attempt
-            if has_room_above:
+            elif has_room_above:
                 newest = self._newest_without(failure, state, name, version, failing)
+                yield from filter(None, [newest, attempt if is_too_old else None])
                 if newest or attempt:
-                    yield from filter(None, [newest or attempt])
                     return
 
     def _newest_without(
@@ -166,7 +194,7 @@ class Strategy:
             if self._is_spent or (found and not self._attempts.open_failures(found[-1])):
                 return False
             attempt = self._try(state, name, version)
-            if attempt and _has(attempt, failure):
+            if attempt and self._has(attempt, failure):
                 return False
             found.extend(filter(None, [attempt]))
             return True
@@ -196,7 +224,8 @@ class Strategy:
         """Takes all that the failing packages require back to the time of the outermost."""
         failure, specifiers = self._first_failure(state), {}
         date = self.date_of(state, failure.callers[-1:])
-        for name in sorted(failure.required) if date else ():
+        nearest_first = dict.fromkeys((*failure.suspects, *sorted(failure.required)))
+        for name in nearest_first if date else ():
             current = self._version_in(state, name)
             if is_framework(name) and not failure.blames_python:
                 self._may_move(name)  # which notes that it was held
@@ -204,13 +233,24 @@ class Strategy:
                 then = self._candidates.as_of(name, date) if date else None
                 if then and Version(then.version) < Version(current):
                     specifiers[name] = f"<={then.version}"
+        if not specifiers:
+            return None
         chosen = {name: f"=={version}" for name, version in state.choices.items()}
-        change = self._candidates.change_for(chosen | specifiers) if specifiers else None
+        change = self._candidates.change_for(self._with_fitting(chosen, list(specifiers.items())))
         choices = {
             n: v for n, v in (change or {}).items() if n in chosen or state.change.get(n) != v
         }
         attempt = self._attempts.make(choices) if choices else None
         return self._attempts.with_harm(attempt) if attempt else None
+
+    def _with_fitting(self, kept: dict[str, str], more: list[tuple[str, str]]) -> dict[str, str]:
+        """Adds those of the ranges that can be met together. A few may have no wheel that fits."""
+        if self._candidates.change_for(kept | dict(more)) is not None:
+            return kept | dict(more)
+        half = len(more) // 2
+        return (
+            self._with_fitting(self._with_fitting(kept, more[:half]), more[half:]) if half else kept
+        )
 
     def _try(self, state: Attempt, name: str, version: str) -> Attempt | None:
         choices = {**state.choices, name: version}
@@ -232,6 +272,10 @@ class Strategy:
             return failures[0].suspects[0] == name
         return bool(failures) and name in (*failures[0].suspects[:1], *failures[0].callers[:1])
 
+    def _has(self, attempt: Attempt, failure: ImportFailure) -> bool:
+        is_hidden = (failure.identity, frozenset(attempt.change.items())) in self._hidden
+        return is_hidden or any(other.identity == failure.identity for other in attempt.failures)
+
     @property
     def _is_spent(self) -> bool:
         return self._attempts.count >= self._last_try
@@ -243,10 +287,7 @@ class Strategy:
         return state.change.get(name) or self._candidates.installed.get(name, "")
 
     def _may_move(self, name: str) -> bool:
-        if reason := self._candidates.why_held(name):
-            self.held[name] = reason
-        return not reason
-
-
-def _has(attempt: Attempt, failure: ImportFailure) -> bool:
-    return any(other.identity == failure.identity for other in attempt.failures)
+        for tied in filter(None, (name, framework_changed_with(name))):
+            if reason := self._candidates.why_held(tied):
+                self.held[tied] = reason
+        return not self._candidates.why_held(name)

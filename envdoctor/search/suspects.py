@@ -60,9 +60,10 @@ class ImportFailure(NamedTuple):
 
 def failure_of(trial: Trial, step: Step, cause: object, facts: Facts) -> ImportFailure:
     what = trial.lacking.name if trial.lacking else re.sub(r"\S*[/\\]\S*|\d+", "", trial.line)
-    failure = ImportFailure(
-        (trial.module, what), trial.line or f"{trial.module} lacks {what}", step=step
-    )
+    is_keyword = trial.lacking and trial.lacking.kind == "keyword"
+    unraised = f"{trial.module} does not take `{what}`" if is_keyword else f"there is no {what}"
+    identity = trial.module, "keywords" if is_keyword else what  # fewer of them are no cure
+    failure = ImportFailure(identity, trial.line or unraised, step=step)
     if re.search(_SYSTEM_LIBRARY, trial.line):
         return failure
     modules, graph = facts.get(PackageModules), facts.get(DependencyGraph)
@@ -118,8 +119,7 @@ def _blames_python(trial: Trial, interpreter: Interpreter) -> bool:
     if trial.lacking:
         top_level = trial.lacking.name.partition(".")[0]
         return top_level in {*sys.stdlib_module_names, *modules_absent_from(interpreter.version)}
-    raised_in = trial.frames[-1].module.partition(".")[0] if trial.frames else ""
-    return raised_in in sys.stdlib_module_names or trial.text.startswith("SyntaxError")
+    return trial.raised_in_stdlib or trial.text.startswith("SyntaxError")
 
 
 def _distinct(names: Iterable[str]) -> tuple[str, ...]:

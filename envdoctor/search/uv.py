@@ -71,12 +71,14 @@ class UvRunner:
         *,
         oldest: bool = False,
         source: bool = False,
+        python_version: str = "",
     ) -> Release | None:
         """Returns the newest release that fits and has a wheel, or with `source`, any."""
         if source and name in self.compiled:
             return None
         flags = ["--no-deps", "--resolution", "lowest" if oldest else "highest", *_dated(before)]
         flags += ["--prerelease", "explicit"]
+        flags += ["--python-version", python_version] if python_version else []
         lock = self._scratch / "pylock.toml"
         lock.unlink(missing_ok=True)
         if not self._compile([name + specifier], lock, *flags, *(() if source else _WHEELS_ONLY)):

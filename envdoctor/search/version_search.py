@@ -145,6 +145,7 @@ class _Search:
         may_be_python = any(
             f.callers not in ((), f.suspects[:1]) and installed >= set(f.suspects) for f in failures
         )
+        too_new = [] if own_code else self._strategy.too_new_for(best)
         if own_code:
             why = f"the code was not written for {this}"
         elif self._unresolved:
@@ -153,12 +154,14 @@ class _Search:
             why = f"the requirements have wheels for it, and not for {this}"
         elif blamed := [failure for failure in failures if failure.blames_python]:
             why = f"{blamed[0].top_level} was not written for {this}"
+        elif too_new:
+            why = f"no wheel of {listed(too_new)} for {this} has what the script uses"
         elif not (date and may_be_python) or any(map(is_framework, self._strategy.held)):
             return None
         else:
             why = ""
         try:
-            fix = self._pythons.find(PythonFault(why, date, callers, own_code))
+            fix = self._pythons.find(PythonFault(why, date, callers, own_code, too_new))
         except SearchStopped:
             return None
         return fix and vetted_fix(fix)

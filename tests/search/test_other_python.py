@@ -53,3 +53,16 @@ def test_syntax_of_a_newer_python(shell, venv):
 def test_a_slip_of_the_pen_is_no_pythons_fault(shell, venv):
     shell.write("train.py", "print('a'")
     assert "beside this one" not in words(fix(shell, "--yes"))
+
+
+def test_a_name_that_only_releases_for_an_older_python_have(shell, venv):
+    for version, tag in {"1.0": "cp39", "1.4": "cp310", "2.0": "cp311"}.items():
+        code = "old = 1" if tag == "cp39" else ""
+        wheel = build_wheel(shell.wheelhouse, "lib", version, files={"lib.py": code})
+        wheel.rename(wheel.with_name(f"lib-{version}-{tag}-none-any.whl"))
+    install_wheel(shell, venv, "lib", "3.0", files={"lib.py": ""})
+    shell.write("requirements.txt", "lib")
+    shell.write("train.py", "from lib import old")
+    outcome = fix(shell, "--yes", "--json")
+    assert "no wheel of lib for Python 3.11 has what the script uses" in outcome.stdout
+    follow(shell, outcome, "3.9")

@@ -361,3 +361,43 @@ def test_a_pinned_package_with_a_second_failure_behind_the_first_is_cured_in_one
     assert fault.command.endswith("envdoctor fix train.py")
     assert "pip install six" in fault.fixes[1]["command"]
     assert shell.run(f"{fault.command} --yes").succeeded and runs(shell)
+
+
+def test_the_search_comes_first_where_a_required_packages_dependency_fails(shell):
+    shell.link(need("uv"))
+    venv = drifted(shell, pip=False)
+    build_wheel(shell.wheelhouse, "setuptools", "70.0", files={"pkg_resources.py": ""})
+    install_wheel(shell, venv, "app", files={"app.py": "import plots"}, requires=["plots"])
+    (venv.site / "plots.py").write_text("import pkg_resources\nfrom lib import register")
+    shell.write("requirements.txt", "app")
+    shell.write("train.py", "import app")
+    (fault,) = shell.check("train.py", only=f"{CHECK},packages.compatibility").json["findings"]
+    search, install, *_ = (fix["command"] for fix in fault["fixes"])
+    assert search.endswith("envdoctor fix train.py") and "setuptools" in install
+    assert shell.run(f"{search} --yes").succeeded and runs(shell)
+
+
+def test_a_dependency_that_cannot_go_back_does_not_keep_the_others_from_it(shell):
+    venv = shell.venv(pip=True)
+    code = "import d\nif d.VERSION == '2.0': raise ValueError('unexpected')"
+    install_wheel(shell, venv, "plots", files={"plots.py": code}, requires=list("ad"))
+    dates = {"plots-1.0": "2021-01-01"}
+    for name, requires in {"a": ["gone"], "d": []}.items():
+        build_wheel(shell.wheelhouse, name, "1.0", requires=requires)
+        install_wheel(shell, venv, name, "2.0")
+        dates |= {f"{name}-1.0": "2020-01-01", f"{name}-2.0": "2024-01-01"}
+    shell.write("train.py", "import plots")
+    with dated_index(shell, dates):
+        assert fix(shell, "--yes").succeeded and runs(shell)
+    assert versions(venv) == {"plots": "1.0", "a": "2.0", "d": "1.0"}
+
+
+def test_a_failure_that_an_earlier_one_only_hides_is_not_taken_for_cured(shell):
+    venv, needs_base = drifted(shell, older=()), "from base import old\n"
+    publish(shell, "lib", {"1.0": needs_base + HAS_IT, "2.1": needs_base})
+    publish(shell, "base", dict.fromkeys(["1.0", "1.1", "1.2", "1.3"], "old = 1"))
+    install_wheel(shell, venv, "base", "2.0")
+    outcome = fix(shell, "--yes")
+    assert outcome.succeeded and runs(shell), outcome
+    assert versions(venv) == {"plots": "0.11", "lib": "1.0", "base": "1.3"}
+    assert "lib 2.1 and base 1.3" in outcome.stdout and "and base 1.2" not in outcome.stdout

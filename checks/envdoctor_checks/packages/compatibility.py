@@ -30,7 +30,7 @@ from envdoctor.facts.imports.causes.torch_abi import BuiltForAnotherTorch
 from envdoctor.facts.imports.failures import FailedImport, FailedImports
 from envdoctor.facts.imports.package_modules import combined
 from envdoctor.facts.packages.graph import DependencyGraph
-from envdoctor.fixes.search_command import search_past_this_failure
+from envdoctor.fixes.search_command import search_for_version_of, with_search
 from envdoctor.fixes.versions import for_numpy_1_builds, upgrade
 from envdoctor.frameworks import Build, Frameworks
 from envdoctor.knowledge.frameworks import companion_release
@@ -69,8 +69,8 @@ def versions_fit(
     A package that fails to import is an error, or a warning if you name a script that does not need
     it. If only part of a package fails, that is a warning, unless the script imports that part. The
     first fix is the smallest change that other packages' requirements allow, and keeps the
-    framework. If the project pins a package whose protobuf code does not load, `envdoctor fix`
-    comes first, since such an old release often has a second failure behind the first.
+    framework. If you name a script, and the project's requirements include the package that fails,
+    `envdoctor fix` comes first, since a second failure may lie behind the first.
 
     Without `--deep`, large binaries are searched only if their package requires NumPy. Symbols are
     compared on Linux only; elsewhere add-ons are judged by their versions.
@@ -89,9 +89,13 @@ def versions_fit(
         finding = _finding(
             subject, group, why, fixes, _also_explained(group, other, packages, graph)
         )
-        if finding.severity == "error" and isinstance(group[0][1], ProtobufMismatch):
-            search = search_past_this_failure(_packages_of(group), project, own, settings)
-            finding = finding._replace(fixes=(*search, *fixes))
+        # The search knows no more of an add-on's builds than its own fix does.
+        is_add_on = isinstance(group[0][1], BuiltForAnotherTorch)
+        if finding.severity == "error" and settings.script and not is_add_on:
+            blamed = None if any(fix.wishes for fix in fixes) else packages.get(other)
+            search = search_for_version_of(blamed, packages, own, settings)
+            fixes = with_search(fixes, search, _packages_of(group), graph, project, settings)
+            finding = finding._replace(fixes=tuple(fixes))
         yield finding
     if untried := failures.untried(*_CAUSES):
         raise CannotTell(f"could not try {untried}, which may not import")

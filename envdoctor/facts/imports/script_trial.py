@@ -185,7 +185,8 @@ def _always_read(interpreter: Interpreter, importer: Importer) -> Iterator[str]:
     yield from (str(interpreter.executable), str(interpreter.prefix / "pyvenv.cfg"))
     yield from ("/etc/ld.so.cache", "/etc/ld.so.preload", *importer.search_path)
     yield from filter(None, entries_of("LD_LIBRARY_PATH", interpreter.variables))
-    yield from map(str, map(child_script, ("try_import", "trial_guards", "trial_names")))
+    own = "try_import", "trial_guards", "trial_keywords", "trial_names"
+    yield from map(str, map(child_script, own))
     for folder in importer.search_path:
         yield from (
             os.path.join(folder, name) for name in names_in(folder) if name.endswith(".pth")

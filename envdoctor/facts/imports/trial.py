@@ -1,5 +1,6 @@
 """The steps of a trial, and what its child said of each."""
 
+import sys
 from typing import Any, Literal, NamedTuple
 
 from envdoctor.base.process import ChildResult
@@ -73,6 +74,10 @@ class Trial(NamedTuple):
         first = self.text.strip().partition("\n")[0]
         whole = first if first.endswith(".") else self.text
         return " ".join(next(short, whole).split())[:400]
+
+    @property
+    def raised_in_stdlib(self) -> bool:
+        return any(f.module.partition(".")[0] in sys.stdlib_module_names for f in self.frames[-1:])
 
     def mentions(self, words: str) -> bool:
         return any(words in text for text in (self.text, *self.causes))

@@ -140,6 +140,55 @@ def test_look_alikes_are_no_errors(shell, script):
     assert report.healthy or ("__import__" in script and report.exit == 0), report
 
 
+WRAPPED = """
+import contextlib, functools
+def drop(options): options.pop("gpus")
+def other(**options): pass
+def decorator(function):
+    @functools.wraps(function)
+    def wrapper(self, *arguments, verbose=False, **options):
+        {}
+    return wrapper
+class Trainer:
+    @decorator
+    @decorator
+    def __init__(self, epochs=1): pass
+"""
+CALL = "function(self, *arguments, **options)"
+WRAPPERS = {
+    "plain": f"return {CALL}",
+    "defaults": f"options = dict(list(dict(epochs=2).items()) + list(options.items()))\n{CALL}",
+    "merged": "options.update(epochs=2)\nfunction(self, **{'epochs': 1, **options})",
+    "branches": f"if 'x' in options: return {CALL}\nwith contextlib.ExitStack(): {CALL}",
+    "popped": f"options.pop('gpus', 0)\n{CALL}",
+    "deleted": f"if 'gpus' in options: del options['gpus']\n{CALL}",
+    "helper": f"if 'gpus' in options: drop(options)\n{CALL}",
+    "alias": f"same = options\nsame.pop('gpus', 0)\n{CALL}",
+    "filtered": f"options = {{k: v for k, v in options.items() if k != 'gpus'}}\n{CALL}",
+    "early": f"if 'gpus' in options: return other(**options)\n{CALL}",
+    "caught": f"try: {CALL}\nexcept TypeError: pass",
+    "suppressed": f"with contextlib.suppress(TypeError): {CALL}",
+    "conditional": f"if verbose is None: {CALL}",
+    "deferred": f"self.later = lambda: {CALL}",
+}
+
+
+@pytest.mark.parametrize("python", ["3.6", "3.13"])
+def test_a_keyword_behind_a_decorator_is_an_error_exactly_when_it_is_refused(shell, python):
+    files = {
+        f"{name}.py": WRAPPED.format(body.replace("\n", "\n        "))
+        for name, body in WRAPPERS.items()
+    }
+    install_wheel(shell, shell.venv(python), "lib", files=files)
+    uses = {name: f"import {name}\n{name}.Trainer(gpus=0, verbose=1)" for name in WRAPPERS}
+    refusing = {name for name, code in uses.items() if not shell.python(code).succeeded}
+    assert refusing == {"plain", "defaults", "merged", "branches"}
+    shell.write("train.py", "\n".join(uses.values()))
+    findings = shell.check("train.py", only=CHECK).json["findings"]
+    assert {f["key"] for f in findings} == {f"{CHECK}:{name}.Trainer" for name in refusing}
+    assert all("passes `gpus`, which" in finding["message"] for finding in findings)
+
+
 def test_a_use_that_may_not_run_is_a_warning_also_when_remembered(shell):
     with_library(shell)
     shell.write("train.py", "import lib\ndef later():\n    lib.gone()")

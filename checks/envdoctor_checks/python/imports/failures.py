@@ -32,9 +32,8 @@ from envdoctor.facts.imports.script_steps import ScriptStep
 from envdoctor.facts.imports.script_trial import ScriptTrial, StepFailure
 from envdoctor.facts.imports.trial import Step, Trial
 from envdoctor.facts.packages.graph import DependencyGraph
-from envdoctor.fixes.search_command import search_fix, search_past_this_failure
+from envdoctor.fixes.search_command import search_for_version_of, with_search
 from envdoctor.fixes.versions import for_numpy_1_builds, upgrade
-from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.model.distribution import Distribution, titled
 from envdoctor.project import satisfies
 from envdoctor.source import Source, providers_of
@@ -148,7 +147,7 @@ class FailureFindings(NamedTuple):
             evidence.append(trial.line)
             symptoms.append("abi:numpy")
             fixes = for_numpy_1_builds([package], self.modules.interpreter.version)
-            fixes += self._search(step)
+            fixes = self._with_search(step, fixes, package)
         else:
             evidence += [f"It fails in {titled([package])}"] if package else []
             happened = f"fails with {trial.line}" if trial.outcome == "exception" else trial.line
@@ -156,9 +155,11 @@ class FailureFindings(NamedTuple):
             # Versions can only fail to fit where a package requires or imports another.
             outer = self.modules.packages.get(top_level) or package
             requires = outer and (outer is not package or self.graph.requirements_of(outer.name))
-            may_misfit = (requires or logged.uses_others) and trial.outcome == "exception"
+            may_misfit = requires or logged.uses_others or (package and trial.raised_in_stdlib)
             definer = self.modules.packages.get(trial.definer.partition(".")[0])
-            search = self._search(step, definer) if may_misfit else []
+            search = (
+                self._search(step, definer) if may_misfit and trial.outcome == "exception" else []
+            )
             fixes = [*(self._right_project(step) or search), *map(Fix, logged.advice)]
         symptoms += (f"import:{frame.module.partition('.')[0]}" for frame in trial.frames[-1:])
         is_loading = at.step.kind in ("import", "from")
@@ -217,20 +218,22 @@ class FailureFindings(NamedTuple):
             known = self.modules.package_for(name)
             fixes = list(known.fixes) if known else [FIND_THE_PROVIDER]
             fixes = fixes or [Fix(f"Upgrade {needer.title}" if needer else "Update the code")]
-            return self._with_search(step, fixes, needer) if needer and known else fixes
+            return self._with_search(step, fixes, needer) if needer else fixes
         whom = provider.title if provider else "Python"
         if needer is None:
             by_hand = Fix(f"Update the code, or install the {whom} that it was written for")
             return [*(self._search(step, provider) if provider else []), by_hand]
         if needer is provider:
-            return [wish(f"Install {needer.title} again", Reinstall(needer))]
+            again = wish(f"Install {needer.title} again", Reinstall(needer))
+            return self._with_search(step, [again], needer)
         by_hand = Fix(f"Install a version of {whom} from the time of {titled([needer])}")
         return [*self._search(step, provider), upgrade([needer]), by_hand]
 
     def _with_search(self, step: StepFailure, known: list[Fix], failing: Distribution) -> list[Fix]:
-        modules, search = self.modules, self._search(step)
-        first = search_past_this_failure([failing], modules.project, self.own, modules.settings)
-        return [*first, *known] if first and search else [*known, *search]
+        project, settings = self.modules.project, self.modules.settings
+        for search in self._search(step):
+            return with_search(known, search, [failing], self.graph, project, settings)
+        return known
 
     def _search(self, step: StepFailure, provider: Distribution | None = None) -> list[Fix]:
         """Returns the `envdoctor fix` that looks for a cure, unless the code may never run."""
@@ -239,8 +242,9 @@ class FailureFindings(NamedTuple):
         return [self._search_fix(provider)]
 
     def _search_fix(self, provider: Distribution | None) -> Fix:
-        framework = titled([provider]) if provider and is_framework(provider.name) else ""
-        return search_fix(self.own, self.modules.settings, framework, "python.imports")
+        return search_for_version_of(
+            provider, self.modules.packages, self.own, self.modules.settings
+        )
 
     def _symptoms(self, cause: MissingName) -> Iterator[str]:
         (kind, name), needer, provider = cause
