@@ -1,6 +1,5 @@
 """Loads the built-in and plug-in signatures, and finds the ones that a message matches."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -11,19 +10,14 @@ import ahocorasick
 from envdoctor.base.entry_points import entry_points
 from envdoctor.base.files import parse_toml
 from envdoctor.base.text import decode
-from envdoctor.explain.lines import failed_check_in
 from envdoctor.explain.message import Message
 from envdoctor.explain.model import PRECISE, Kind
-from envdoctor.explain.patterns import Pattern, without_digits, words_of
+from envdoctor.explain.patterns import Pattern, without_digits
 from envdoctor.explain.readers import READERS
 from envdoctor.explain.signature import Signature, read_signature
+from envdoctor.explain.wording import words_of_failure
 
 BUILT_IN = Path(__file__).with_name("signatures")
-_GUESSED_ON = 300  # Further on, a message lists its context, in the words of every topic.
-# The names of a function, its arguments and a printed dictionary's keys say nothing of the failure.
-_NOT_PROSE = re.compile(
-    r"\{['\"].*|(?<=positional argument).*|\b[\w.]{1,80}\(\)(?= (?:missing|takes))"
-)
 
 
 class Catalog:
@@ -66,12 +60,9 @@ class Catalog:
 
     def guess(self, message: Message) -> Signature | None:
         """Returns the weightiest guess for a failure that no pattern knows, unless topics tie."""
-        failure = message.exception or failed_check_in(message.first_line)
-        if failure is None:
+        words = words_of_failure(message)
+        if words is None:
             return None
-        words = words_of(
-            _NOT_PROSE.sub("", message.text[message.text.find(failure) :][:_GUESSED_ON])
-        )
         fitting = [
             signature
             for signature in self._guesses

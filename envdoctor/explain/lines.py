@@ -34,7 +34,7 @@ _EXCEPTION_ENDING = (
 EXCEPTION_HINT = re.compile(rf"{_EXCEPTION_ENDING}(?<! Error)(?!: ?-?\d{{0,9}}\.(?![\w./\\]))")
 _EXCEPTION = re.compile(
     rf"(?<![\w.])(?:(?:[\w.]{{1,120}}{_EXCEPTION_ENDING}|Exception)"
-    r"(?::(?!:)(?! ?-?\d{1,9}\.\d{1,20}(?![\w.]))|$))"
+    r"(?: ?:(?!:)(?! ?-?\d{1,9}\.\d{1,20}(?![\w.]))|$))"
 )
 # How compiled code words a fatal error, where Python would name an exception.
 FAILED_CHECK = re.compile(

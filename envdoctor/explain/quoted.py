@@ -10,6 +10,7 @@ from envdoctor.explain.message import Message
 
 _DIALOG_ROWS = 150  # A dialog lists its frames below the message.
 _LAST_WORDS = 4
+_ROWS_WITH_FRAMES = 14
 _ROWS_OF_ONE_ENDING = 40
 _WIDTH = 600
 _HEADING = re.compile(
@@ -18,8 +19,14 @@ _HEADING = re.compile(
 )
 _FIELD = re.compile(r"(?i)[-* ]{0,6}(?:exception|error)[ _](type|message)[* ]{0,3}:[* ]{0,4}(.+)")
 _LOGGED = re.compile(r"(?i)(?:\b(?:error|exception|failed|fatal)\b|失败|错误)[^:：]{0,80}[:：] ?")
+_STATED = re.compile(
+    r"(?i)\b(?:can(?:not|'t| not)|could(?:n't| not)|unable to|(?<!\d )failed(?!\W{1,3}\d)"
+    r"|not (?:found|installed|detected)|does not (?:exist|contain)|no such file|missing file"
+    r"|error (?:while|when|during))\b|失败|未找到"
+)
 _HANDLED = re.compile(
     r"(?i)warn|\binfo\b|\bdebug\b|skip|ignor|retry|fall\w{0,3} ?back|continu|instead|optional"
+    r"|\b(?:using|by default|defaulting|will (?:be|use|not)|disabl\w+|creating|downloading)\b(?!.*fail)"
     r"|\b(?:done|finished|saved|success\w*|completed?)\b"
 )
 # CPython's own wordings, each of which belongs to one class.
@@ -67,21 +74,35 @@ def exception_in_dialog(block: Block) -> QuotedException | None:
     return QuotedException(block, *found) if found else None
 
 
-def exception_in_last_words(block: Block) -> QuotedException | None:
-    """The message that a log ends in, after a word such as `failed:` or in Python's own wording."""
+def exceptions_in_last_words(block: Block) -> Iterator[QuotedException]:
+    """The lines that a log ends in, if they say that something failed. The last comes first."""
     if any(lines.exception_in(text) for _, text in _last_lines(block, _ROWS_OF_ONE_ENDING)):
-        return None  # They only comment on that exception, and must not take its frames.
-    for row, text in reversed(list(_last_lines(block, _LAST_WORDS))):
-        if _HANDLED.search(text) or lines.PROGRESS.search(text):
-            break
-        if lines.is_source_code(text):
-            continue
+        return  # They only comment on that exception, and must not take its frames.
+    for row, text in _last_words(block):
         for start in (0, *(colon.end() for colon in re.finditer("[:：] ?", text))):
             if (kind := _class_of(text[start:])) != "Exception":
-                return QuotedException(block, row, kind, text[start:])
-        if (logged := _LOGGED.search(text)) and text[logged.end() :][:1].isalpha():
-            return QuotedException(block, row, "Exception", text[logged.end() :])
-    return None
+                yield QuotedException(block, row, kind, text[start:])
+                break
+        else:
+            if _STATED.search(text):
+                yield QuotedException(block, row, "Exception", text)
+            elif (logged := _LOGGED.search(text)) and text[logged.end() :][:1].isalpha():
+                yield QuotedException(block, row, "Exception", text[logged.end() :])
+
+
+def _last_words(block: Block) -> list[tuple[int, str]]:
+    """The last lines of prose, last first, back to any sign that the run went on."""
+    found: list[tuple[int, str]] = []
+    below_frame = False
+    for row, text in _last_lines(block, _ROWS_WITH_FRAMES):
+        is_frame = bool(parse_frame(text))
+        is_code = is_frame or below_frame or lines.is_source_code(text)
+        below_frame = is_frame
+        if is_code or text.startswith("Traceback"):
+            continue
+        went_on = _HANDLED.search(text) or lines.PROGRESS.search(text)
+        found = [] if went_on else [(row, text), *found]
+    return found[:_LAST_WORDS]
 
 
 def _class_of(message: str) -> str:

@@ -11,8 +11,9 @@ from envdoctor.explain.catalog import Catalog
 from envdoctor.explain.message import LONGEST_ROW, Message
 from envdoctor.explain.model import VAGUE, Diagnosis, Kind, Quote
 from envdoctor.explain.prefilter import Prefilter
-from envdoctor.explain.quoted import exception_in_dialog, exception_in_last_words
+from envdoctor.explain.quoted import exception_in_dialog, exceptions_in_last_words
 from envdoctor.explain.readers import READERS, Interpretation
+from envdoctor.explain.readers.activities import read_activity, read_failed_install
 from envdoctor.explain.readers.callers import read_others_failure, read_own_exception
 from envdoctor.explain.readers.demands import demand_in
 from envdoctor.explain.readers.imports import read_traceback
@@ -76,7 +77,7 @@ class Scan:
             self.problems += (f"{self._file or name}: {text}" for text in dict.fromkeys(problems))
 
     def _read_blocks(self, blocks: Iterator[Block]) -> None:
-        self._unexplained_until = 0
+        self._unexplained_until = self._recognised_until = 0
         for block in blocks:
             self.empty = self.empty and not block.body.strip()
             rows = dict(self._prefilter.notable_rows(block.body))
@@ -95,17 +96,18 @@ class Scan:
     def _note_quoted_exception(self, block: Block) -> None:
         """The last resort, tried once on a file's end, so that it costs nothing for each line."""
         dialog = exception_in_dialog(block)
-        message = dialog or exception_in_last_words(block)
-        known = (one.last_seen for one in self.sightings.values())
-        if not message or any((q.file, q.line) == (self._file, message.line) for q in known):
-            return
-        self._note(message, 1)
-        if not dialog and not self.own_exception:
-            self.unexplained = None  # Its words say nothing, and it may not be a failure at all.
+        for message in [dialog] if dialog else exceptions_in_last_words(block):
+            if message.line <= self._recognised_until:
+                return
+            self._note(message, 1)
+            if not dialog and not self.own_exception:
+                self.unexplained = None  # Its words say nothing, and it may be no failure at all.
+            if self._shows_failure():
+                return
 
     def _note(self, message: Message, repeats: int) -> None:
         signature, reading = self._recognise(message)
-        if _could_be_a_librarys(signature) and (better := read_others_failure(message)):
+        if _could_be_a_librarys(signature) and (better := _whose_else(message)):
             signature, reading = self._catalog.signatures.get(better.signature or ""), better
         if (spec := failed_install_in(message.text)) and len(self.failed_installs) < _MOST_PATHS:
             self.failed_installs[str(spec)] = None
@@ -144,7 +146,7 @@ class Scan:
         self.unexplained = quote = self._quote(message, exception)
         self.aftermath, self._unexplained_until = message.following(), message.last_line
         self.own_exception = None
-        reading = read_own_exception(message) or read_misuse(message)
+        reading = read_own_exception(message) or read_activity(message) or read_misuse(message)
         if reading and (signature := self._catalog.signatures.get(reading.signature or "")):
             self.own_exception = _diagnosis(signature, reading, message, quote)
 
@@ -167,6 +169,9 @@ class Scan:
         if not lines.WARNING.search(message.first_line):
             sighting.only_warned = False
         sighting.aftermath = message.following()
+        # A harmless line says nothing of the next, unless a terminal wrapped it.
+        is_whole = signature.kind is Kind.HARMLESS and message.first_line.endswith((".", ")"))
+        self._recognised_until = message.line if is_whole else message.last_line
         if message.line <= self._unexplained_until and signature.kind is not Kind.HARMLESS:
             self.unexplained = None  # A later line of its own message explains it.
         if signature.kind is Kind.HARMLESS and message.exception and message.frames:
@@ -179,6 +184,12 @@ class Scan:
 def _could_be_a_librarys(signature: Signature | None) -> bool:
     """Whether nothing is known of an error, or it is blamed on the code by a general rule."""
     return not signature or (signature.blame == "code" and signature.kind in VAGUE)
+
+
+def _whose_else(message: Message) -> Interpretation | None:
+    if not message.exception:
+        return None
+    return read_failed_install(message) or read_others_failure(message)
 
 
 def _read(signature: Signature, message: Message, values: dict[str, str]) -> Interpretation | None:

@@ -14,10 +14,11 @@ from envdoctor.model.findings import Fix
 
 _LONGEST_CLEAN_UP = 20  # Lines of traceback.
 # A project's own code also raises errors about the machine, in words that nothing here knows.
-ABOUT_THE_MACHINE = re.compile(
+_ABOUT_THE_MACHINE = re.compile(
     r"(?i)cuda|gpu|driver|nccl|install|version|import|modulenot|connect|time[d ]{0,2}out|http"
     r"|download|server|socket|oserror|memory|librar|platform|\.dll|\.so\b|device|backend|environ"
 )
+_LACKING_NAME = re.compile(r"(?:has no attribute |^KeyError: ?)'[\w.]{1,80}'")
 _READS_DATA = re.compile(r"(?i)data|load|read|prepro|collate|__getitem__|annot|label|sampl")
 _SETTINGS = re.compile(r"(?i)config|cfg|args|option|\bopt\b|param|setting|registry|environ")
 _NAMES_DATA = re.compile(r"(?i)\b(?:image|video|audio|frame|label|data ?set|file|folder)s?\b")
@@ -37,9 +38,14 @@ _DOES_NOT_FIT = re.compile(
 _CALL = re.compile(r"= ?([\w.]{1,80})\(")
 _GIVES_PARTS = re.compile(r"(?:^|\.)(?:size|shape|next|zip|map|tuple|list|chunk|unbind)$")
 _MOSTLY_FROM_DATA = ("ZeroDivisionError", "StopIteration", "KeyError")
+# A table of models or layers is looked up by a class's name, which data seldom has as a key.
+CLASS_AS_KEY = re.compile(r"KeyError: ?'[A-Z]\w{0,60}[a-z\d][A-Z]\w{1,60}'$")
 _NEWER_SYNTAX = (
     (r"^(?:match|case) .{1,200}:$", "`match`, which came with Python 3.10"),
-    (r"\bprint(?: ?=|\(.{0,200}\b(?:end|file|sep|flush) ?=)", "Python 3's `print` function"),
+    (
+        r"\bprint(?: ?=|\(.{0,200}\b(?:end|file|sep|flush) ?=)|, file=sys\.std",
+        "Python 3's `print` function",
+    ),
     (r"\w ?:= ?\w", "`:=`, which came with Python 3.8"),
     (r"(?<![\w'\"])f['\"].{0,200}\{", "an f-string, which came with Python 3.6"),
     (r"^def .{0,200}(?:\) ?->|\w: ?\w)|^[\w.]{1,60}: [\w.\[\], ]{1,80} = ", "an annotation"),
@@ -52,7 +58,7 @@ _NEWER_SYNTAX = (
 def read_own_exception(message: Message) -> Interpretation | None:
     """Returns `code` for an exception that the project raised, and that nothing else explains."""
     frame, exception = _raising_frame(message), message.exception or ""
-    if frame is None or frame.in_library or ABOUT_THE_MACHINE.search(exception[:300]):
+    if frame is None or frame.in_library or is_about_the_machine(exception):
         return None
     if absent := _absent_module(exception, message.source_line):
         return absent
@@ -67,8 +73,14 @@ def read_own_exception(message: Message) -> Interpretation | None:
         or kind in _MOSTLY_FROM_DATA
     )
     about_settings = _SETTINGS.search(f"{place} {source} {exception}") or "() " in exception
-    signature = "own-code-rejects-data" if about_data and not about_settings else "own-code-failed"
+    is_data = about_data and not about_settings and not CLASS_AS_KEY.match(exception)
+    signature = "own-code-rejects-data" if is_data else "own-code-failed"
     return Interpretation(signature, {"exception": kind, "place": frame.place})
+
+
+def is_about_the_machine(exception: str) -> bool:
+    """The name of a missing attribute or key, such as 'device', does not count."""
+    return bool(_ABOUT_THE_MACHINE.search(_LACKING_NAME.sub("", exception[:300])))
 
 
 def _absent_module(exception: str, source: str) -> Interpretation | None:
@@ -84,7 +96,7 @@ def _absent_module(exception: str, source: str) -> Interpretation | None:
 
 def read_others_failure(message: Message) -> Interpretation | None:
     """Finds an exception that looks like a slip in the code, but is in code that others wrote."""
-    return _failed_import(message) or _outdated_model_code(message) if message.exception else None
+    return _failed_import(message) or _outdated_model_code(message)
 
 
 def _outdated_model_code(message: Message) -> Interpretation | None:
@@ -164,8 +176,10 @@ def read_missing_attribute(message: Message, values: Mapping[str, str]) -> Inter
     """Leaves an attribute of the project's own class to `read_own_exception`."""
     reading, frame = read_mismatch(message, values), message.culprit
     found = re.search(r"'(\w{1,80})' (?:object )?has no attribute '(\w{1,80})'", message.text)
-    if reading.complete or not found or frame is None or frame.in_library:
+    if reading.complete or not found or (frame and frame.in_library):
         return reading
+    if frame is None:  # A class that no table knows is as often the project's own.
+        return replace(reading, blame="code")
     source = " ".join(message.preceding(2))
     is_own = f"self.{found[2]}" in source or re.search(r"Config$|Arg|Opt(?:ion)?s?$|^My", found[1])
     # A model lacks whatever its author did not assign; torch only words the error.

@@ -30,6 +30,16 @@ _OTHER_PYTHON = re.compile(r"require a different python|has no wheels with a mat
 _CONFLICTING = re.compile(
     rf"The user requested (?:\(constraint\) )?{_REQUIREMENT}|\S{{1,60}} \S{{1,30}} depends on \S+"
 )
+_BEING_BUILT = re.compile(
+    r"pip-(?:install|build)-\w{8}[/\\]([A-Za-z][\w.-]{0,60}?)(?:_[0-9a-f]{32})?[/\\]"
+    r"|(?:Failed to (?:download and )?build [`']|(?:[Bb]uilding (?:wheel|editable)|wheels) for "
+    r"(?!collected))([A-Za-z][\w.-]{0,60})"
+)
+
+
+def package_being_built(message: Message) -> str:
+    built = _BEING_BUILT.search(message.nearby.written)
+    return (built[1] or built[2]) if built else ""
 
 
 def failed_install_in(text: str) -> Spec | None:

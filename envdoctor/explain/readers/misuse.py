@@ -3,30 +3,48 @@
 import re
 
 from envdoctor.explain.message import Message
-from envdoctor.explain.readers.callers import ABOUT_THE_MACHINE
+from envdoctor.explain.readers.callers import CLASS_AS_KEY, is_about_the_machine
 from envdoctor.explain.readers.interpretation import Interpretation
 
-# None is left out: it as often stands for a file or a library that failed to load.
 _WRONG_TYPE = re.compile(
-    r"(?:AttributeError|TypeError): (?:'(?:str|list|tuple|dict|int|float|bool|set)' object "
-    r"|'(?:Tensor|numpy\.ndarray)' object is not callable|\w{1,80} indices must be integers)"
+    r"(?:AttributeError|TypeError): ?(?:'(?:str|list|tuple|dict|int|float|bool|set)' object "
+    r"|'(?:Tensor|numpy\.ndarray)' object is not callable|\w{1,80} indices must be integers"
+    r"|.{0,120}(?:must|should) be .{1,80}, not (?!None)\w|unsupported operand type(?!.*None)"
+    r"|can only concatenate|unhashable type)"
 )
+# A None that is called mostly stands for an import that failed, which is not the code's fault.
+_NONE = re.compile(r"(?:AttributeError|TypeError): ?(?!.*not callable).{0,160}NoneType")
+_ARGUMENT_COUNT = re.compile(
+    r"TypeError: ?(?P<name>[\w.<>]{1,120})\(\) (?:missing \d{1,3} required|takes [\w ]{1,30} arg)"
+)
+_KEY = re.compile(r"KeyError: ?(?:\"\w{1,80}: )?(?P<key>'[^' ]{1,200}'|\d{1,20})\"?$")
 _REFUSAL = re.compile(
     r"(?:Value|Key|Assertion|NotImplemented)Error: .{0,200}?\b(?i:invalid|unknown|unsupported"
-    r"|must|provide|not (?:provided|specified|given)|should be|cannot be)\b"
+    r"|must|provide|not (?:provided|specified|given|supported|compatible|allowed|valid)|should"
+    r"|cannot|can't|only|already|at (?:least|most)|exceeds?|too (?:many|few|long|short))\b"
 )
 _PARAMETER = re.compile(r"`(\w{1,60})`|(?i:invalid|unknown|unsupported) ([a-z]{1,30}_\w{1,40}):")
 
 
 def read_misuse(message: Message) -> Interpretation | None:
     exception = (message.exception or "")[:300]
-    if ABOUT_THE_MACHINE.search(exception.partition(", but got")[0]):
+    if is_about_the_machine(exception.partition(", but got")[0]):
         return None
     if _WRONG_TYPE.match(exception) and not _between_libraries(message):
         return Interpretation("wrong-kind-of-value")
-    if _REFUSAL.match(exception) and (named := _PARAMETER.search(exception)):
+    was_loading = "loading" in message.printed.lower()  # It may be a file or a library.
+    if _NONE.match(exception) and not (was_loading or _between_libraries(message)):
+        return Interpretation("value-is-none")
+    if call := _ARGUMENT_COUNT.match(exception):
+        return Interpretation("argument-count", {"name": call["name"]})
+    if (key := _KEY.match(exception)) and not (message.culprit and message.culprit.in_library):
+        kind = "component-unknown" if CLASS_AS_KEY.match(exception) else "key-missing"
+        return Interpretation(kind, {"key": key["key"]})
+    if not _REFUSAL.match(exception):
+        return None
+    if named := _PARAMETER.search(exception):
         return Interpretation("named-argument-refused", {"name": named[1] or named[2]})
-    return None
+    return Interpretation("argument-refused")
 
 
 def _between_libraries(message: Message) -> bool:

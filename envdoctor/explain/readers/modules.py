@@ -8,6 +8,7 @@ from envdoctor.base import shell
 from envdoctor.explain.commands import package_fix
 from envdoctor.explain.frames import Frame
 from envdoctor.explain.message import Message
+from envdoctor.explain.readers.installers import package_being_built
 from envdoctor.explain.readers.interpretation import Interpretation
 from envdoctor.explain.readers.mismatches import read_mismatch
 from envdoctor.knowledge.providers import providers_of
@@ -19,7 +20,7 @@ _USUAL_PROJECT_FOLDERS = re.compile(
     r"src|libs?|utils?|models?|modules|configs?|tools|data|dataset|core|common|scripts|networks?"
 )
 COMPILED = re.compile(
-    r"(?:^|\.)(?:_C|_ext|_C_\w+|_[a-z]+_ext|cython_\w+|[cg]pu_nms|MultiScaleDeformableAttention"
+    r"(?:^|\.)(?:_C|_ext|_C_\w+|_[a-z]+_ext|cython_(?!bbox$)\w+|[cg]pu_nms|MultiScaleDeformableAttention"
     r"|\w+_(?:cuda|CUDA|cpp|ext|cy|cython|pybind|kernels?_cuda))(?:\.|$)"
 )
 # From each project's own README. A plain `pip install` fails, or fetches a namesake.
@@ -32,10 +33,6 @@ _GENERATED = ("version", "_version")  # setup.py writes these.
 _UNPICKLERS = re.compile(r"(?:serialization|pickle\w*|_dill|numpy/lib/_?format\w*)\.pyx?$")
 _UNPICKLING = re.compile(r"(?:pickle|torch|joblib|dill|pkl)\.loads?\(|unpickler\.load\(")
 _GOES_ON = re.compile(r"(?i)skipping|fall(?:ing|s)? ?back|optional|will be disabled|[a-z]Warning: ")
-_BEING_BUILT = re.compile(
-    r"pip-install-\w{8}[/\\]([A-Za-z][\w.-]{0,60}?)(?:_[0-9a-f]{32})?[/\\]"
-    r"|Failed to (?:download and )?build [`']([A-Za-z][\w.-]{0,60})"
-)
 
 
 def read_missing_module(message: Message, values: Mapping[str, str]) -> Interpretation:
@@ -79,8 +76,7 @@ def read_missing_module(message: Message, values: Mapping[str, str]) -> Interpre
 
 def read_hidden_from_build(message: Message, _: Mapping[str, str]) -> Interpretation:
     module = _module_in(message)
-    built = _BEING_BUILT.search(message.nearby.written)
-    name = (built[1] or built[2]) if built else "the package"
+    name = package_being_built(message) or "the package"
     needed = next(iter(providers_of(module)), "")
     first = Fix(f"First install what provides {module}")
     if needed:

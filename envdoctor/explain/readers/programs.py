@@ -56,6 +56,7 @@ _WINDOWS_STATUS = {
     0xC0000017: ("allocation-refused", "a lack of memory"),
     0xC000001D: ("illegal-instruction", "an illegal instruction"),
     0xC000007B: ("dll-missing", "a DLL that is damaged or for another processor"),
+    0xC0000094: ("arithmetic-signal", "an integer division by zero"),
     0xC00000FD: ("stack-overflow", "a stack overflow"),
     0xC000012D: ("page-file-too-small", "a full page file"),
     0xC0000135: ("dll-missing", "a DLL that was not found"),
@@ -116,6 +117,7 @@ def _posix_not_found(text: str) -> Interpretation | None:
 def read_file_not_found(message: Message, _: Mapping[str, str]) -> Interpretation:
     """A program that cannot be started raises the same error as a file that cannot be opened."""
     started = bool(message.frames) and message.frames[-1].function == "_execute_child"
+    started = started and "'./" not in message.first_line  # The project's own script is a file.
     # Windows names a missing file, but not a missing program.
     unnamed = re.search(r"\[WinError 2\][^:'\"]*$", message.first_line)
     return Interpretation("program-missing" if started or unnamed else None)
@@ -179,6 +181,8 @@ def _not_found(program: str) -> Interpretation:
         return Interpretation("command-line-split", values)
     if program in ("export", "source", ".") or re.fullmatch(r"[A-Z]+_[A-Z_]+(?:=.*)?", program):
         return Interpretation("command-for-other-shell", values)
+    if program in ("gcc", "g++", "cc", "c++", "clang", "make"):
+        return Interpretation("compiler-missing")
     if _SYSTEM_PROGRAMS.fullmatch(program):
         cause = f"{program} is not installed, or not on PATH; pip does not install it"
         return Interpretation("program-missing", cause=cause, fixes=_from_conda(program))

@@ -1,0 +1,59 @@
+"""Judges an unknown exception by what the program was doing, which its frames show."""
+
+import re
+
+from envdoctor.explain.frames import Frame
+from envdoctor.explain.message import Message
+from envdoctor.explain.readers.callers import is_about_the_machine
+from envdoctor.explain.readers.installers import package_being_built
+from envdoctor.explain.readers.interpretation import Interpretation
+
+_BUILD_FOLDER = re.compile(
+    r"pip-(?:install|build|req-build|setuptools-caller)|[/\\](?:sdists|builds)-v\d"
+)
+_BUILD_OUTPUT = re.compile(
+    r"(?:setup\.py \w{1,20}|\(pyproject\.toml\)|to build \w{1,9}) did not run successfully"
+    r"|setup\.py egg_info\"? (?:failed|Check the logs)|\[end of output\]"
+)
+_NO_TOOLKIT = re.compile(r"CUDA_HOME|cuda_dir|nvcc")
+_INSTALLER = ("pip", "conda", "conda_env", "poetry")
+_JOINS_RANKS = re.compile(r"torch/distributed/(?:elastic/)?rendezvous|/distributed_c10d\.py")
+_LOADS = re.compile(
+    r"(?i)(?:^|_)(?:load|read|open|parse|lookup)|from_(?:pretrained|file|config)|__getitem__"
+)
+_DATA_MODULE = re.compile(r"(?i)data_?(?:sets?|loaders?|modules?)\b|/(?:io|db|readers?)[/.]")
+_NEAR_FRAMES = 2
+# The other classes say more of a library's version than of what it reads.
+_BAD_CONTENT = re.compile(
+    r"(?!AttributeError: '(?!NoneType)|TypeError: (?!.{0,80}NoneType)|NameError|NotImplemented)"
+)
+
+
+def read_failed_install(message: Message) -> Interpretation | None:
+    """Whatever is raised while pip builds or fetches a package, the user's code has not run yet."""
+    places = " ".join([message.first_line, *(frame.path for frame in message.frames)])
+    if _BUILD_FOLDER.search(places) or _BUILD_OUTPUT.search(message.nearby.written):
+        if "NoneType" in message.text and _NO_TOOLKIT.search(" ".join(message.preceding(4))):
+            return Interpretation("cuda-home-unset")
+        name = package_being_built(message) or "a package"
+        return Interpretation("build-script-failed", {"package": name})
+    if message.frames and message.frames[-1].package in _INSTALLER:
+        return Interpretation("installer-crashed", {"installer": message.frames[-1].package})
+    return None
+
+
+def read_activity(message: Message) -> Interpretation | None:
+    """Finds a library that failed while it joined the ranks, or while it read a file or sample."""
+    near, exception = message.frames[-_NEAR_FRAMES:], message.exception or ""
+    if not near or not near[-1].in_library:
+        return None
+    if _JOINS_RANKS.search(near[-1].posix_path) and exception.startswith("RuntimeError"):
+        return Interpretation("communication-error")
+    if is_about_the_machine(exception) or not _BAD_CONTENT.match(exception):
+        return None
+    return Interpretation("sample-could-not-be-read") if any(map(_reads, near)) else None
+
+
+def _reads(frame: Frame) -> bool:
+    inside = frame.posix_path.rpartition("-packages")[2]
+    return frame.in_library and bool(_LOADS.search(frame.function) or _DATA_MODULE.search(inside))

@@ -1,0 +1,51 @@
+"""The words by which an unknown failure is guessed at."""
+
+import re
+
+from envdoctor.explain.lines import failed_check_in
+from envdoctor.explain.message import Message
+from envdoctor.explain.patterns import words_of
+
+_GUESSED_ON = 300  # Further on, a message lists its context, in the words of every topic.
+# The names of a function, its arguments and a printed dictionary's keys say nothing of the failure.
+_NOT_PROSE = re.compile(
+    r"\{['\"].*|(?<=positional argument).*|\b[\w.]{1,80}\(\)(?= (?:missing|takes))"
+    r"|(?<=\w{4} \()\w{1,40}/[\w/]{1,200}"
+)
+_LIBRARY_FILE = r"(?:so(?:\.\d{1,4}){0,3}|dll|dylib|pyd)\b"
+# A mention may ask for any name of one of these forms, by the word that stands for it.
+_FORMS = {
+    "anylibrary": re.compile(rf"\w\.{_LIBRARY_FILE}"),
+    "anyfile": re.compile(
+        r"\w\.(?:pt|pth|ckpt|bin|safetensors|gguf|onnx|h5|hdf5|pb|pkl|np[yz]|jsonl?|csv|tsv|txt"
+        r"|ya?ml|xml|png|jpe?g|wav|mp[34]|zip|tar|gz|raw|dat|model|index|ply|obj|pdb|nii)\b"
+    ),
+}
+# What an assertion demands, in the words that its author would have used for a message.
+_CONDITIONS = {
+    r"cuda\.is_available|device_count\(": "gpu not available",
+    r"isnan|isfinite|isinf": "nan",
+    r"\b(?:exists|isfile|isdir|is_file|is_dir)\(": "file not found",
+    r"\.is_cuda|\.device ?==": "tensor must be on the same device",
+    r"\.dtype": "dtype must match",
+    r"\.shape|\.size\(|\.ndim|\.dim\(": "shape must match",
+    r"__version__": "version required",
+}
+
+
+def words_of_failure(message: Message) -> str | None:
+    """Returns them as `words_of` does, or None if the message states no failure."""
+    failure = message.exception or failed_check_in(message.first_line)
+    if failure is None:
+        return None
+    text = _NOT_PROSE.sub("", message.text[message.text.find(failure) :][:_GUESSED_ON])
+    forms = [word for word, form in _FORMS.items() if form.search(text)]
+    return words_of(" ".join([text, *forms, _demand_of(failure, message)]))
+
+
+def _demand_of(failure: str, message: Message) -> str:
+    """An assertion with no message has only its source line to say what was wrong."""
+    if not re.fullmatch(r"AssertionError:?[\W\d]{0,80}", failure):
+        return ""
+    source = " ".join([message.first_line, *message.preceding(2)]).partition("assert ")[2]
+    return next((words for form, words in _CONDITIONS.items() if re.search(form, source)), "")
