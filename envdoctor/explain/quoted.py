@@ -18,15 +18,18 @@ _HEADING = re.compile(
     r"|!!! exception during processing ?!!!"
 )
 _FIELD = re.compile(r"(?i)[-* ]{0,6}(?:exception|error)[ _](type|message)[* ]{0,3}:[* ]{0,4}(.+)")
-_LOGGED = re.compile(r"(?i)(?:\b(?:error|exception|failed|fatal)\b|失败|错误)[^:：]{0,80}[:：] ?")
+_LOGGED = re.compile(
+    r"(?i:\b(?:error|exception|failed|fatal)\b|失败|错误)[^:：]{0,80}[:：] ?"
+    r"|\b(?:ERROR|CRITICAL|FATAL)\b[\]| -]{1,12}"
+)
 _STATED = re.compile(
     r"(?i)\b(?:can(?:not|'t| not)|could(?:n't| not)|unable to|(?<!\d )failed(?!\W{1,3}\d)"
     r"|not (?:found|installed|detected)|does not (?:exist|contain)|no such file|missing file"
-    r"|error (?:while|when|during))\b|失败|未找到"
+    r"|does(?:n't| not) match|error (?:while|when|during))\b|失败|未找到"
 )
 _HANDLED = re.compile(
     r"(?i)warn|\binfo\b|\bdebug\b|skip|ignor|retry|fall\w{0,3} ?back|continu|instead|optional"
-    r"|\b(?:using|by default|defaulting|will (?:be|use|not)|disabl\w+|creating|downloading)\b(?!.*fail)"
+    r"|\b(?:using|default\w{0,3}|will (?:be|use|not)|disabl\w+|creating|downloading)\b(?!.*fail)"
     r"|\b(?:done|finished|saved|success\w*|completed?)\b"
 )
 # CPython's own wordings, each of which belongs to one class.
@@ -37,7 +40,8 @@ _WORDINGS = {
     "IndexError": r"(?:list|tuple|string) (?:assignment )?index out of range",
     "ZeroDivisionError": r"(?:float |integer )?division (?:or modulo )?by zero",
     "ValueError": r"(?:not enough|too many) values to unpack|invalid literal for int\(",
-    "TypeError": r"'[\w.]{1,80}' object (?:is not \w{1,9}able|does not support|cannot be interp)"
+    "TypeError": r"argument of type '\w{1,80}' is not iterable"
+    r"|'[\w.]{1,80}' object (?:is not \w{1,9}able|does not support|cannot be interp)"
     r"|\w{1,80} indices must be integers|unsupported operand type|cannot unpack non-iterable"
     r"|[\w.]{1,120}\(\) (?:missing \d|takes |got )",
 }

@@ -10,15 +10,16 @@ _GUESSED_ON = 300  # Further on, a message lists its context, in the words of ev
 # The names of a function, its arguments and a printed dictionary's keys say nothing of the failure.
 _NOT_PROSE = re.compile(
     r"\{['\"].*|(?<=positional argument).*|\b[\w.]{1,80}\(\)(?= (?:missing|takes))"
-    r"|(?<=\w{4} \()\w{1,40}/[\w/]{1,200}"
+    r"|(?<=has no attribute) '\w{1,80}'"
 )
+_PATH = re.compile(r"(?:[A-Za-z]:|[\w.~-]{0,60})(?:[/\\]{1,2}[\w.@+-]{1,100}){2,40}")
 _LIBRARY_FILE = r"(?:so(?:\.\d{1,4}){0,3}|dll|dylib|pyd)\b"
 # A mention may ask for any name of one of these forms, by the word that stands for it.
 _FORMS = {
     "anylibrary": re.compile(rf"\w\.{_LIBRARY_FILE}"),
     "anyfile": re.compile(
         r"\w\.(?:pt|pth|ckpt|bin|safetensors|gguf|onnx|h5|hdf5|pb|pkl|np[yz]|jsonl?|csv|tsv|txt"
-        r"|ya?ml|xml|png|jpe?g|wav|mp[34]|zip|tar|gz|raw|dat|model|index|ply|obj|pdb|nii)\b"
+        r"|ya?ml|xml|png|jpe?g|wav|mp[34]|zip|tar|gz|raw|dat|model|index|ply|obj|pdb|nii|sh|py)\b(?!:\d)"
     ),
 }
 # What an assertion demands, in the words that its author would have used for a message.
@@ -40,12 +41,19 @@ def words_of_failure(message: Message) -> str | None:
         return None
     text = _NOT_PROSE.sub("", message.text[message.text.find(failure) :][:_GUESSED_ON])
     forms = [word for word, form in _FORMS.items() if form.search(text)]
+    text = _PATH.sub(_file_name, text)  # A folder may be named anything, such as 3D or gpu.
     return words_of(" ".join([text, *forms, _demand_of(failure, message)]))
 
 
+def _file_name(path: re.Match[str]) -> str:
+    """Only a library's name, such as libcudart.so, says what a failure is about."""
+    name = re.split(r"[/\\]", path[0])[-1]
+    return name if _FORMS["anylibrary"].search(name) else ""
+
+
 def _demand_of(failure: str, message: Message) -> str:
-    """An assertion with no message has only its source line to say what was wrong."""
-    if not re.fullmatch(r"AssertionError:?[\W\d]{0,80}", failure):
+    """An assertion with no words has only its source line to say what was wrong."""
+    if not re.fullmatch(r"AssertionError(?:\W|\d|torch\.Size|tensor|device='cuda){0,120}", failure):
         return ""
     source = " ".join([message.first_line, *message.preceding(2)]).partition("assert ")[2]
     return next((words for form, words in _CONDITIONS.items() if re.search(form, source)), "")

@@ -1,11 +1,12 @@
 """Judges an unknown exception by what the program was doing, which its frames show."""
 
 import re
+from dataclasses import replace
 
 from envdoctor.explain.frames import Frame
 from envdoctor.explain.message import Message
 from envdoctor.explain.readers.callers import is_about_the_machine
-from envdoctor.explain.readers.installers import package_being_built
+from envdoctor.explain.readers.installers import package_being_built, read_failed_build
 from envdoctor.explain.readers.interpretation import Interpretation
 
 _BUILD_FOLDER = re.compile(
@@ -35,6 +36,8 @@ def read_failed_install(message: Message) -> Interpretation | None:
     if _BUILD_FOLDER.search(places) or _BUILD_OUTPUT.search(message.nearby.written):
         if "NoneType" in message.text and _NO_TOOLKIT.search(" ".join(message.preceding(4))):
             return Interpretation("cuda-home-unset")
+        if (lacks_wheel := read_failed_build(message, {})).complete:
+            return replace(lacks_wheel, signature="build-script-failed")
         name = package_being_built(message) or "a package"
         return Interpretation("build-script-failed", {"package": name})
     if message.frames and message.frames[-1].package in _INSTALLER:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from envdoctor.explain.frames import Frame, module_of
-from envdoctor.explain.lines import exception_in
+from envdoctor.explain.lines import decode, exception_in, without_prefix
 from envdoctor.explain.message import Message
 from envdoctor.explain.readers.interpretation import Interpretation
 from envdoctor.explain.readers.mismatches import read_mismatch
@@ -18,7 +18,7 @@ _ABOUT_THE_MACHINE = re.compile(
     r"(?i)cuda|gpu|driver|nccl|install|version|import|modulenot|connect|time[d ]{0,2}out|http"
     r"|download|server|socket|oserror|memory|librar|platform|\.dll|\.so\b|device|backend|environ"
 )
-_LACKING_NAME = re.compile(r"(?:has no attribute |^KeyError: ?)'[\w.]{1,80}'")
+_LACKING_NAME = re.compile(r"(?:has no attribute |^KeyError: ?)'[\w.]{1,80}'|positional arg.*")
 _READS_DATA = re.compile(r"(?i)data|load|read|prepro|collate|__getitem__|annot|label|sampl")
 _SETTINGS = re.compile(r"(?i)config|cfg|args|option|\bopt\b|param|setting|registry|environ")
 _NAMES_DATA = re.compile(r"(?i)\b(?:image|video|audio|frame|label|data ?set|file|folder)s?\b")
@@ -33,13 +33,23 @@ _LIBRARY_NOUNS = re.compile(
 )
 _DELIBERATE = re.compile(r"(?:RuntimeError|OSError|AssertionError|Exception): ")
 _DOES_NOT_FIT = re.compile(
-    r"AttributeError: '(?!NoneType)|TypeError: .{0,200} argument|ValueError: .{0,20} to unpack"
+    r"AttributeError: '(?!NoneType)|TypeError: .{0,200} argument|KeyError"
+    r"|ValueError: .{0,20} to unpack"
 )
 _CALL = re.compile(r"= ?([\w.]{1,80})\(")
+# Before Python 3.8, a traceback quotes the last line of a call that has several.
+_LAST_ARGUMENT = re.compile(r"\w{1,80} ?= ?[\w.]{1,80}[,)]")
 _GIVES_PARTS = re.compile(r"(?:^|\.)(?:size|shape|next|zip|map|tuple|list|chunk|unbind)$")
 _MOSTLY_FROM_DATA = ("ZeroDivisionError", "StopIteration", "KeyError")
 # A table of models or layers is looked up by a class's name, which data seldom has as a key.
 CLASS_AS_KEY = re.compile(r"KeyError: ?'[A-Z]\w{0,60}[a-z\d][A-Z]\w{1,60}'$")
+_A_SLIP = re.compile(
+    rf"{CLASS_AS_KEY.pattern}|KeyError: \w{{1,60}}\("
+    r"|AttributeError: '(?!None)|TypeError: (?!.*None)"
+)
+ARGUMENT_COUNT = re.compile(
+    r"TypeError: ?(?P<name>[\w.<>]{1,120})\(\) (?:missing \d{1,3} required|takes [\w ]{1,30} arg)"
+)
 _NEWER_SYNTAX = (
     (r"^(?:match|case) .{1,200}:$", "`match`, which came with Python 3.10"),
     (
@@ -62,6 +72,9 @@ def read_own_exception(message: Message) -> Interpretation | None:
         return None
     if absent := _absent_module(exception, message.source_line):
         return absent
+    call = ARGUMENT_COUNT.match(exception)
+    if call and call["name"].endswith(("__init__", "__new__")):  # The class may be a library's.
+        return Interpretation("argument-count", {"name": call["name"]})
     kind = exception.partition(":")[0]
     place = _short_place(frame)
     source = " ".join(message.preceding(2)) if frame.function else ""
@@ -73,7 +86,7 @@ def read_own_exception(message: Message) -> Interpretation | None:
         or kind in _MOSTLY_FROM_DATA
     )
     about_settings = _SETTINGS.search(f"{place} {source} {exception}") or "() " in exception
-    is_data = about_data and not about_settings and not CLASS_AS_KEY.match(exception)
+    is_data = about_data and not about_settings and not _A_SLIP.match(exception)
     signature = "own-code-rejects-data" if is_data else "own-code-failed"
     return Interpretation(signature, {"exception": kind, "place": frame.place})
 
@@ -101,9 +114,7 @@ def read_others_failure(message: Message) -> Interpretation | None:
 
 def _outdated_model_code(message: Message) -> Interpretation | None:
     """Transformers keeps the code that comes with a model in a folder of this name."""
-    is_remote = any(
-        "/transformers_modules/" in f.posix_path for f in message.frames[-_NEAR_FRAMES:]
-    )
+    is_remote = any("transformers_modules/" in f.posix_path for f in message.frames[-_NEAR_FRAMES:])
     if not is_remote or not _DOES_NOT_FIT.match(message.exception or ""):
         return None
     cause = "The model's own code was probably written for another version of transformers"
@@ -137,6 +148,9 @@ def read_unpacking(message: Message, _: Mapping[str, str]) -> Interpretation:
         cause = "A piece of text has more or fewer fields than the line splits it into"
         fix = Fix("Print the text being split, and compare it with the project's own example")
         return Interpretation("file-does-not-parse", cause=cause, fixes=(fix,), complete=True)
+    if _LAST_ARGUMENT.fullmatch(message.source_line) and _is_own(message.culprit):
+        cause = "The call returns another number of values than the line unpacks"
+        return Interpretation("results-changed", blame="code", cause=cause)
     call = _CALL.search(message.source_line)
     if not call or _GIVES_PARTS.search(call[1]) or ".shape" in message.source_line:
         return Interpretation()
@@ -170,6 +184,14 @@ def _raising_frame(message: Message) -> Frame | None:
     if (message.exception or "").startswith(("TypeError", "ValueError")) and not _is_own(culprit):
         return next((f for f in reversed(message.frames) if f.package or not f.in_library), None)
     return culprit
+
+
+def read_library_attribute(message: Message, values: Mapping[str, str]) -> Interpretation | None:
+    """An attribute that a library's object lacks of itself is seldom another library's fault."""
+    lacked = re.search(r"has no attribute '(\w{1,80})", message.text)
+    is_its_own = lacked and f"self.{lacked[1]}" in message.source_line
+    reading = read_mismatch(message, values)
+    return None if is_its_own and not reading.complete else reading
 
 
 def read_missing_attribute(message: Message, values: Mapping[str, str]) -> Interpretation | None:
@@ -232,3 +254,10 @@ def read_ignored_at_exit(message: Message, _: Mapping[str, str]) -> Interpretati
         if exception_in(text) == text:
             break
     return None
+
+
+def read_failed_sample(message: Message, _: Mapping[str, str]) -> Interpretation | None:
+    """Accepts a worker's heading only if the log ends before the worker's own exception."""
+    below = [without_prefix(decode(row)) for row in message.following()]
+    is_cut_off = len(below) < _LONGEST_CLEAN_UP and not any(map(exception_in, below))
+    return Interpretation() if is_cut_off else None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from envdoctor.base import shell
 from envdoctor.base.specs import Spec, parse_spec
-from envdoctor.base.text import listed
+from envdoctor.base.text import canonical_name, listed
 from envdoctor.explain.commands import known_project, package_fix
 from envdoctor.explain.message import Message
 from envdoctor.explain.readers.interpretation import Interpretation
@@ -34,6 +34,10 @@ _BEING_BUILT = re.compile(
     r"pip-(?:install|build)-\w{8}[/\\]([A-Za-z][\w.-]{0,60}?)(?:_[0-9a-f]{32})?[/\\]"
     r"|(?:Failed to (?:download and )?build [`']|(?:[Bb]uilding (?:wheel|editable)|wheels) for "
     r"(?!collected))([A-Za-z][\w.-]{0,60})"
+)
+_SOURCE_RELEASE = re.compile(
+    r"(?:Downloading|Using cached) (?:\S{0,300}/)?"
+    r"([A-Za-z][\w.-]{0,60})-(\d[\d.]{0,20})\.(?:tar|zip)"
 )
 
 
@@ -81,10 +85,7 @@ def read_no_release(message: Message, _: Mapping[str, str]) -> Interpretation:
     if pythons and spec.specifier:
         details.append("An old pin often needs an older Python, and a new pin a newer one.")
         details.append(f"{spec} has wheels for Python {listed(pythons[::-1], 9)}.")
-        command = shell.command("uv", "venv", "--seed", "--python", pythons[0], f"py{pythons[0]}")
-        fixes.append(
-            Fix(f"Make an environment with Python {pythons[0]}, and install there", command)
-        )
+        fixes.append(_other_python(pythons[0]))
     if versions and spec.specifier and known_project(spec.name):
         fixes.append(package_fix("Or drop the pin, if the code allows it", "install", spec.name))
     return Interpretation(
@@ -105,6 +106,27 @@ def read_conflict(message: Message, values: Mapping[str, str]) -> Interpretation
             return reading
     sides = list(dict.fromkeys(found[0] for found in _CONFLICTING.finditer(nearby)))
     return Interpretation(details=(f"{'; '.join(sides[:6])}.",) if sides else ())
+
+
+def read_failed_build(message: Message, _: Mapping[str, str]) -> Interpretation:
+    """pip builds a well-known compiled project only if that release has no wheel for the Python."""
+    name = package_being_built(message)
+    sources = _SOURCE_RELEASE.findall(message.nearby.written)
+    if sources and name in ("", sources[-1][0]):
+        name, version = sources[-1]
+        if pythons := pythons_with_wheels(canonical_name(name), f"=={version}"):
+            cause = f"{name} {version} has no wheel for this Python, and does not build from source"
+            detail = f"It has wheels for Python {listed(pythons[::-1], 9)}."
+            newer = package_fix("Or drop the pin, if the code allows it", "install", name)
+            fixes = (_other_python(pythons[0]), newer)
+            return Interpretation(cause=cause, details=(detail,), fixes=fixes, complete=True)
+    cause = f"Building {name} from source failed; the compiler's own first error is further up"
+    return Interpretation(cause=cause if name else "")
+
+
+def _other_python(python: str) -> Fix:
+    command = shell.command("uv", "venv", "--seed", "--python", python, f"py{python}")
+    return Fix(f"Make an environment with Python {python}, and install there", command)
 
 
 def _from_torch_index(spec: Spec) -> tuple[Fix, ...]:

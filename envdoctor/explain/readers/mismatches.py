@@ -11,11 +11,12 @@ from envdoctor.base.text import canonical_name
 from envdoctor.explain.commands import known_project, package_fix, search_wish
 from envdoctor.explain.frames import Frame
 from envdoctor.explain.message import Message
+from envdoctor.explain.model import Blame
 from envdoctor.explain.readers.interpretation import Interpretation
 from envdoctor.knowledge.api_changes import ApiChange, change_of
 from envdoctor.model.findings import Fix
 
-_NAME, _DOTTED = r"['\"]?(?P<name>\w{1,80})", r"['\"]?(?P<module>\w[\w.]{0,120})"
+_NAME, _DOTTED = r"\\?['\"]?(?P<name>\w{1,80})", r"['\"]?(?P<module>\w[\w.]{0,120})"
 _FORMS = (
     rf"cannot import name {_NAME}['\"]? from (?!partially){_DOTTED}",
     rf"module {_DOTTED}['\"]? has no attribute {_NAME}",
@@ -23,6 +24,10 @@ _FORMS = (
     r"`(?P<module>np)\.(?P<name>\w{1,80})` was removed",
     rf"(?<![\w.])(?P<call>[\w.]{{1,120}})\(\) got an unexpected keyword argument {_NAME}",
     rf"['\"](?P<type>[\w.]{{1,80}})['\"] (?:object )?has no attribute {_NAME}",
+)
+_USUAL_LIBRARY_CLASS = re.compile(
+    r"(?:Trainer|Arguments|Config|Accelerator|Loader|Tokenizer\w{0,4}|LR\w{0,12}|Encoder|Client"
+    r"|Classifier|Regressor|Adam\w{0,3})\.\w{1,40}\(\) got"
 )
 
 
@@ -33,6 +38,10 @@ class _Lacking(NamedTuple):
     name: str
     module: str
     spellings: list[str]
+
+    @property
+    def is_argument(self) -> bool:
+        return self.spellings[0].endswith("=)")
 
 
 def read_mismatch(message: Message, _: Mapping[str, str]) -> Interpretation:
@@ -46,12 +55,17 @@ def read_mismatch(message: Message, _: Mapping[str, str]) -> Interpretation:
         return _known_change(lacking, change, caller, user, _search(message, provider))
     if lacking and provider and (caller or known_project(package)):
         return _unknown_change(message, lacking, provider, user)
-    if lacking and not user and re.search(r"\bforward\(\) got", message.text):
-        return Interpretation(blame="code" if caller else None)  # Mostly the project's own model.
+    if lacking and not user and re.search(r"forward\(\) got", message.text):
+        return Interpretation(blame="code")  # Mostly the project's own model.
     fixes = (*_search(message, provider), *_upgrade(f"Upgrade {user}", user))
     if lacking and user:
         cause = f"{user} uses {lacking.shown}, which the installed versions do not offer"
         return Interpretation(cause=cause, fixes=fixes)
+    if lacking and lacking.is_argument:
+        edit = Fix(f"{_place(caller)}, drop the argument {lacking.name}, or use its new name")
+        # The line can be edited, and nothing shows that a library has changed.
+        blame: Blame | None = None if _USUAL_LIBRARY_CLASS.search(message.text) else "code"
+        return Interpretation(blame=blame, fixes=(edit, *fixes))
     return Interpretation(fixes=fixes)
 
 
@@ -63,6 +77,9 @@ def read_outdated_call(message: Message, values: Mapping[str, str]) -> Interpret
 
 def read_library_call(message: Message, values: Mapping[str, str]) -> Interpretation:
     """Without frames, nothing says that the caller is a library."""
+    twice = re.search(r"([\w.]{1,120})\(\) got multiple values", message.text)
+    if twice and not (message.culprit and message.culprit.in_library):
+        return Interpretation("argument-count", {"name": twice[1]})
     reading, lacking = read_mismatch(message, values), _lacking_name(message.text)
     if message.frames or lacking is None:
         return reading
@@ -96,10 +113,9 @@ def _known_change(
     elif user:
         fixes.append(Fix(f"Or install an older {user}"))
     elif change.removed:
-        place = f"At {caller.place}" if caller else "In your own code"
         edit = f"use {change.replacement} in place of" if change.replacement else "do without"
         older = package_fix(f"Or install an older {provider}", "install", change.requirement)
-        fixes = [Fix(f"{place}, {edit} {lacking.name}"), older]
+        fixes = [Fix(f"{_place(caller)}, {edit} {lacking.name}"), older]
     return Interpretation(cause=cause, fixes=(*fixes, *search), complete=True)
 
 
@@ -159,6 +175,10 @@ def _search(message: Message, provider: str) -> tuple[Fix, ...]:
     importing = any(frame.package and frame.function == "<module>" for frame in message.frames)
     is_seen = importing or re.search(r"import name|module |keyword|was removed", message.text)
     return (search_wish(provider, message.script),) if is_seen else ()
+
+
+def _place(caller: Frame | None) -> str:
+    return f"At {caller.place}" if caller else "In your own code"
 
 
 def _library_name(frame: Frame) -> str:

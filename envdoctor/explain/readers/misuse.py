@@ -3,7 +3,7 @@
 import re
 
 from envdoctor.explain.message import Message
-from envdoctor.explain.readers.callers import CLASS_AS_KEY, is_about_the_machine
+from envdoctor.explain.readers.callers import ARGUMENT_COUNT, CLASS_AS_KEY, is_about_the_machine
 from envdoctor.explain.readers.interpretation import Interpretation
 
 _WRONG_TYPE = re.compile(
@@ -14,14 +14,12 @@ _WRONG_TYPE = re.compile(
 )
 # A None that is called mostly stands for an import that failed, which is not the code's fault.
 _NONE = re.compile(r"(?:AttributeError|TypeError): ?(?!.*not callable).{0,160}NoneType")
-_ARGUMENT_COUNT = re.compile(
-    r"TypeError: ?(?P<name>[\w.<>]{1,120})\(\) (?:missing \d{1,3} required|takes [\w ]{1,30} arg)"
-)
 _KEY = re.compile(r"KeyError: ?(?:\"\w{1,80}: )?(?P<key>'[^' ]{1,200}'|\d{1,20})\"?$")
 _REFUSAL = re.compile(
     r"(?:Value|Key|Assertion|NotImplemented)Error: .{0,200}?\b(?i:invalid|unknown|unsupported"
     r"|must|provide|not (?:provided|specified|given|supported|compatible|allowed|valid)|should"
     r"|cannot|can't|only|already|at (?:least|most)|exceeds?|too (?:many|few|long|short))\b"
+    r"|RuntimeError: .{0,200}\bis not supported\b"
 )
 _PARAMETER = re.compile(r"`(\w{1,60})`|(?i:invalid|unknown|unsupported) ([a-z]{1,30}_\w{1,40}):")
 
@@ -35,7 +33,7 @@ def read_misuse(message: Message) -> Interpretation | None:
     was_loading = "loading" in message.printed.lower()  # It may be a file or a library.
     if _NONE.match(exception) and not (was_loading or _between_libraries(message)):
         return Interpretation("value-is-none")
-    if call := _ARGUMENT_COUNT.match(exception):
+    if call := ARGUMENT_COUNT.match(exception):
         return Interpretation("argument-count", {"name": call["name"]})
     if (key := _KEY.match(exception)) and not (message.culprit and message.culprit.in_library):
         kind = "component-unknown" if CLASS_AS_KEY.match(exception) else "key-missing"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from envdoctor.base import shell
-from envdoctor.explain.commands import package_fix
+from envdoctor.explain.commands import package_fix, search_wish
 from envdoctor.explain.frames import Frame
 from envdoctor.explain.message import Message
 from envdoctor.explain.readers.installers import package_being_built
@@ -71,7 +71,15 @@ def read_missing_module(message: Message, values: Mapping[str, str]) -> Interpre
     if submodule:  # Python names the first part that it cannot find, so the package is there.
         reading = read_mismatch(message, values)
         return replace(reading, signature="submodule-missing", values={"package": package})
-    return Interpretation(details=_needed_by(message))
+    return Interpretation(details=_needed_by(message), fixes=_from_requirements(message))
+
+
+def _from_requirements(message: Message) -> tuple[Fix, ...]:
+    """The project's own requirements may name what no table knows."""
+    if message.script is None:
+        return ()
+    search = search_wish("", message.script)
+    return (search._replace(description="Where it failed, install what the project requires"),)
 
 
 def read_hidden_from_build(message: Message, _: Mapping[str, str]) -> Interpretation:

@@ -22,9 +22,10 @@ from envdoctor import (
     wish,
 )
 from envdoctor.facts.packages.graph import DependencyGraph
+from envdoctor.knowledge.system_packages import packages_providing
 from envdoctor.source import Source
 from envdoctor_checks.native.libraries.faults import C_LIBRARIES, LibraryFault
-from envdoctor_checks.native.libraries.system_packages import gcc_that_has, row_for, system_package
+from envdoctor_checks.native.libraries.system_packages import gcc_that_has, system_package
 
 _UNREADABLE = " cannot be read"
 _OPENCV = r"opencv(-contrib)?-python(-headless)?"
@@ -109,7 +110,7 @@ class LibraryFixes(NamedTuple):
             yield Fix(f"Load {fault.good_copy} in its place", command)
 
     def _from_system(self, sonames: list[str], *, reinstall: bool) -> Iterator[Fix]:
-        rows, family = list(map(row_for, sonames)), self.system.family or ""
+        rows, family = list(map(packages_providing, sonames)), self.system.family or ""
         found = [system_package(soname, family) for soname in sonames]
         names = list(dict.fromkeys(filter(None, found)))
         command = self.system.install({family: " ".join(names)}, reinstall=reinstall)

@@ -1,13 +1,10 @@
 """Which of the system's packages provides a library."""
 
 import re
-from fnmatch import fnmatchcase
-from pathlib import Path
-from typing import Any
 
-from envdoctor import load_table, names_in, version_numbers
+from envdoctor import knowledge, names_in, version_numbers
+from envdoctor.knowledge.system_packages import packages_providing
 
-_TABLE = Path(__file__).with_name("system_packages.toml")
 _DPKG_LISTS = "/var/lib/dpkg/info"
 
 
@@ -15,13 +12,8 @@ def dpkg_has(package: str) -> bool:
     return any(re.split(r":|\.list$", file)[0] == package for file in names_in(_DPKG_LISTS))
 
 
-def row_for(soname: str) -> dict[str, Any]:
-    rows = load_table(_TABLE)["libraries"].items()
-    return next((row for pattern, row in rows if fnmatchcase(soname, pattern)), {})
-
-
 def system_package(soname: str, family: str) -> str | None:
-    row = row_for(soname)
+    row = packages_providing(soname)
     by_soname = {"dnf": "{}()(64bit)", "zypper": "{}()(64bit)", "apk": "so:{}"}.get(family, "")
     name: str | None = row.get(family)
     return name or (by_soname.format(soname) if "apt" in row else None)
@@ -30,7 +22,7 @@ def system_package(soname: str, family: str) -> str | None:
 def gcc_that_has(version: str) -> int | None:
     """A version past the table's end needs at least the next GCC."""
     family, _, number = version.rpartition("_")
-    table: dict[str, int] = load_table(_TABLE)["gcc_of_version"]
+    table: dict[str, int] = knowledge.table("system_packages")["gcc_of_version"]
     known = {version_numbers(k.rpartition("_")[2]): v for k, v in table.items() if family in k}
     later = [gcc for numbers, gcc in known.items() if numbers >= version_numbers(number)]
     return min(later, default=max(known.values()) + 1) if known and family else None
