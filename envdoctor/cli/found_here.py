@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from envdoctor.base import shell
 from envdoctor.base.errors import UsageError
 from envdoctor.base.process import Children
 from envdoctor.base.tasks import Task
@@ -14,7 +15,7 @@ from envdoctor.engine.config import Options, resolve_settings
 from envdoctor.engine.facts import Facts
 from envdoctor.engine.vetting import vetted_fix
 from envdoctor.explain import Explanation
-from envdoctor.explain.commands import Search, Upgrade
+from envdoctor.explain.commands import RUNS_THE_SCRIPT, Search, SearchByRunning, Upgrade
 from envdoctor.explain.frames import is_library_path
 from envdoctor.facts.python.interpreter import Interpreter
 from envdoctor.knowledge.frameworks import is_framework
@@ -118,10 +119,21 @@ def _planned(
     def planned(fix: Fix) -> Fix:
         if isinstance(wish := fix.wishes[0], Search):
             framework = wish.requirement if is_framework(wish.requirement) else ""
-            return search_fix(find_own_command(settings), settings, framework, "python.imports")
+            search = search_fix(find_own_command(settings), settings, framework, "python.imports")
+            return _with_run(search, fix, settings) if isinstance(wish, SearchByRunning) else search
         return planner.plan_fix(Fix(fix.description, wishes=tuple(map(exact, fix.wishes))))
 
     return {fix: vetted_fix(planned(fix)) for fix in wished}
+
+
+def _with_run(search: Fix, unplanned: Fix, settings: Settings) -> Fix:
+    """Adds the command that failed, which only `envdoctor run` knows in full."""
+    if settings.script is None:
+        return unplanned
+    script = shell.short_path(settings.script, settings.working_folder)
+    run = shell.quote(shell.command(*settings.command.words or ("python", script)))
+    description = f"{search.description}; {RUNS_THE_SCRIPT}"
+    return search._replace(description=description, command=f"{search.command} --run {run}")
 
 
 def _wished(explanation: Explanation) -> list[Fix]:

@@ -9,6 +9,7 @@ from envdoctor.model.findings import Fix
 from envdoctor.model.wishes import Install, Uninstall
 
 _EVERYWHERE = ("python", "conda", "envdoctor", "git", "nvidia-smi")
+RUNS_THE_SCRIPT = "it runs your script several times, so give it the arguments of a short run"
 PIP_ACTIONS = {"install": "install", "upgrade": "install --upgrade", "uninstall": "uninstall"}
 
 
@@ -20,15 +21,24 @@ class Search(Install):
     """Versions that work, which `envdoctor fix` looks for. This project may have to change."""
 
 
-def search_wish(project: str, script: str | None) -> Fix:
+class SearchByRunning(Search):
+    """The same for a failure inside a call, which only a run of the script shows."""
+
+
+def search_wish(project: str, script: str | None, *, by_running: bool = False) -> Fix:
     """Returns the `envdoctor fix` to run where the log was written, for its script if known."""
     where = "Where it failed" if script else "In the project's folder where it failed"
     description = f"{where}, search for versions that work"
     words = [f"./{script}" if script.startswith("-") else script] if script else []
+    wish = Search(project)
+    if by_running and words:
+        description += f"; {RUNS_THE_SCRIPT}"
+        words += ["--run", shell.command("python", words[0])]
+        wish = SearchByRunning(project)
     if is_framework(project):
         description += f" (this may replace {project})"
         words += ["--only", "python.imports"]
-    return Fix(description, shell.command("envdoctor", "fix", *words), wishes=(Search(project),))
+    return Fix(description, shell.command("envdoctor", "fix", *words), wishes=(wish,))
 
 
 def known_project(name: str) -> str | None:

@@ -42,7 +42,7 @@ class Message:
         """The lines around this one."""
         rows = self._block.rows[max(0, self._row - _ROWS_BEFORE) : self._row + _ROWS_AFTER]
         around = b"".join(row[:_NEARBY_WIDTH] for row in rows).decode("utf-8", "ignore")
-        return Text(lines.without_colours(around).replace("\n", " ") + self.text)
+        return Text(lines.without_colours(around).replace("\n", " ") + " " + self.text)
 
     @cached_property
     def frames(self) -> tuple[Frame, ...]:

@@ -1,5 +1,6 @@
 """An explanation of a log, for people and as JSON."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from envdoctor.output.console import Console, Style
 from envdoctor.output.text import print_finding
 
 _BLAME_STYLES: dict[str, Style] = {"environment": "red", "code": "yellow", "harmless": "green"}
+_LAUNCHERS_REPORT = re.compile(r"ChildFailedError|CalledProcessError|failed \(exitcode: ")
 _VERDICTS = {
     "environment": "The environment is at fault.",
     "code": "The program or its data is at fault, not the environment.",
@@ -91,6 +93,11 @@ def _print_not_recognised(explanation: Explanation, console: Console) -> None:
         return
     console.line(("Not recognised.", "bold"), f" The last sign of failure, at {_place(last)}:")
     console.paragraph(redact(last.text), "  > ")
+    if _LAUNCHERS_REPORT.search(last.text):
+        console.paragraph(
+            "This says only that another process failed. Its own error is further up or in its own"
+            " log, so explain the whole output, or run that program by itself with one process."
+        )
     if explanation.asides:
         console.line()
         console.line(("Also in the log, but not known to cause it:", "bold"))

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 
 from envdoctor.explain.message import Message
 from envdoctor.explain.readers import (
+    activities,
+    attributes,
     callers,
     demands,
     imports,
@@ -14,6 +16,7 @@ from envdoctor.explain.readers import (
     modules,
     numbers,
     programs,
+    syntax,
 )
 from envdoctor.explain.readers.interpretation import Interpretation
 
@@ -30,21 +33,23 @@ READERS: Mapping[str, Callable[[Message, Mapping[str, str]], Interpretation | No
     "removed-module": modules.read_removed_module,
     "missing-name": imports.read_missing_name,
     "outdated-call": mismatches.read_outdated_call,
+    "changed-call": mismatches.read_changed_call,
     "mismatch": mismatches.read_mismatch,
     "library-call": mismatches.read_library_call,
     "weights-only": mismatches.read_weights_only,
-    "missing-attribute": callers.read_missing_attribute,
-    "library-attribute": callers.read_library_attribute,
+    "missing-attribute": attributes.read_missing_attribute,
+    "library-attribute": attributes.read_library_attribute,
     "failed-sample": callers.read_failed_sample,
     "undefined-name": callers.read_undefined_name,
     "index-error": callers.read_index_error,
     "unpacking": callers.read_unpacking,
-    "syntax-error": callers.read_syntax_error,
-    "python-2": callers.read_python_2,
+    "syntax-error": syntax.read_syntax_error,
+    "python-2": syntax.read_python_2,
     "demand": demands.read_demand,
     "missing-metadata": demands.read_missing_metadata,
     "no-release": installers.read_no_release,
     "conflict": installers.read_conflict,
+    "library-code": activities.read_library_code,
     "failed-build": installers.read_failed_build,
     "missing-library": libraries.read_missing_library,
     "command-not-found": programs.read_command_not_found,

@@ -1,6 +1,7 @@
 """Judges an unknown exception by what the program was doing, which its frames show."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 from envdoctor.explain.frames import Frame
@@ -9,13 +10,16 @@ from envdoctor.explain.readers.callers import is_about_the_machine
 from envdoctor.explain.readers.installers import package_being_built, read_failed_build
 from envdoctor.explain.readers.interpretation import Interpretation
 
-_BUILD_FOLDER = re.compile(
-    r"pip-(?:install|build|req-build|setuptools-caller)|[/\\](?:sdists|builds)-v\d"
+# A wheel's compiled code also names the folder that it was built in, so only setup.py counts.
+_BUILD_SCRIPT = re.compile(
+    r"(?:pip-(?:install|build|req-build)-|[/\\](?:sdists|builds)-v\d)\S{1,300}setup\.py"
+    r"|pip-setuptools-caller"
 )
-_BUILD_OUTPUT = re.compile(
-    r"(?:setup\.py \w{1,20}|\(pyproject\.toml\)|to build \w{1,9}) did not run successfully"
-    r"|setup\.py egg_info\"? (?:failed|Check the logs)|\[end of output\]"
+_BUILD_STARTS = re.compile(r"(?:setup\.py \w{1,20}|\.toml\)|to build \w{1,9}) did not run succ")
+_BUILD_ENDS = re.compile(
+    rb"setup\.py egg_info\"? (?:failed|Check the logs)|\[end of output\]|Failed building wheel"
 )
+_BUILD_ROWS = 40
 _NO_TOOLKIT = re.compile(r"CUDA_HOME|cuda_dir|nvcc")
 _INSTALLER = ("pip", "conda", "conda_env", "poetry")
 _JOINS_RANKS = re.compile(r"torch/distributed/(?:elastic/)?rendezvous|/distributed_c10d\.py")
@@ -32,8 +36,7 @@ _BAD_CONTENT = re.compile(
 
 def read_failed_install(message: Message) -> Interpretation | None:
     """Whatever is raised while pip builds or fetches a package, the user's code has not run yet."""
-    places = " ".join([message.first_line, *(frame.path for frame in message.frames)])
-    if _BUILD_FOLDER.search(places) or _BUILD_OUTPUT.search(message.nearby.written):
+    if _is_building(message):
         if "NoneType" in message.text and _NO_TOOLKIT.search(" ".join(message.preceding(4))):
             return Interpretation("cuda-home-unset")
         if (lacks_wheel := read_failed_build(message, {})).complete:
@@ -43,6 +46,22 @@ def read_failed_install(message: Message) -> Interpretation | None:
     if message.frames and message.frames[-1].package in _INSTALLER:
         return Interpretation("installer-crashed", {"installer": message.frames[-1].package})
     return None
+
+
+def read_library_code(message: Message, _: Mapping[str, str]) -> Interpretation:
+    """Code that does not run in a library's folder may be a build script."""
+    return read_failed_install(message) or Interpretation()
+
+
+def _is_building(message: Message) -> bool:
+    if any(_BUILD_SCRIPT.search(frame.path) for frame in message.frames):
+        return True
+    if message.script and not message.script.endswith("setup.py"):
+        return False
+    is_indented = message.printed.startswith("  ")  # as pip prints a build's output
+    if is_indented and any(map(_BUILD_STARTS.search, message.preceding(_BUILD_ROWS))):
+        return True
+    return any(map(_BUILD_ENDS.search, message.following()))
 
 
 def read_activity(message: Message) -> Interpretation | None:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from envdoctor.explain.frames import Frame, module_of
+from envdoctor.explain.frames import Frame
 from envdoctor.explain.lines import decode, exception_in, without_prefix
 from envdoctor.explain.message import Message
 from envdoctor.explain.readers.interpretation import Interpretation
-from envdoctor.explain.readers.mismatches import read_mismatch
+from envdoctor.explain.readers.mismatches import read_mismatch, search_by_running
 from envdoctor.explain.readers.modules import COMPILED
 from envdoctor.model.findings import Fix
 
@@ -18,19 +18,15 @@ _ABOUT_THE_MACHINE = re.compile(
     r"(?i)cuda|gpu|driver|nccl|install|version|import|modulenot|connect|time[d ]{0,2}out|http"
     r"|download|server|socket|oserror|memory|librar|platform|\.dll|\.so\b|device|backend|environ"
 )
-_LACKING_NAME = re.compile(r"(?:has no attribute |^KeyError: ?)'[\w.]{1,80}'|positional arg.*")
+_LACKING_NAME = re.compile(
+    r"(?:(?:'\w{1,80}' object )?has no attribute |^KeyError: ?)'[\w.]{1,80}'|positional arg.*"
+)
 _READS_DATA = re.compile(r"(?i)data|load|read|prepro|collate|__getitem__|annot|label|sampl")
 _SETTINGS = re.compile(r"(?i)config|cfg|args|option|\bopt\b|param|setting|registry|environ")
 _NAMES_DATA = re.compile(r"(?i)\b(?:image|video|audio|frame|label|data ?set|file|folder)s?\b")
 _OFTEN_OPTIONAL = "amp|apex|bnb|cv2|deepspeed|faiss|flash_attn|hvd|mlflow|triton|wandb|xformers"
 _FLAGS = ("use_", "is_", "has_", "no_", "with_", "to_", "file_", "img_", "image_")
 _NEAR_FRAMES = 3
-_SHORTEST_TELLING_NAME = 6
-# Projects name folders after these too, but the classes are mostly a library's.
-_LIBRARY_NOUNS = re.compile(
-    "Data|Dataset|Loader|Model|Module|Trainer|Tokenizer|Pipeline|Image|Tensor|Graph|Layer|Font"
-    "|Optimizer|Scheduler|Processor|Client|Frame|Text|Audio|Video|File|Path|Encoder|Decoder"
-)
 _DELIBERATE = re.compile(r"(?:RuntimeError|OSError|AssertionError|Exception): ")
 _DOES_NOT_FIT = re.compile(
     r"AttributeError: '(?!NoneType)|TypeError: .{0,200} argument|KeyError"
@@ -40,6 +36,7 @@ _CALL = re.compile(r"= ?([\w.]{1,80})\(")
 # Before Python 3.8, a traceback quotes the last line of a call that has several.
 _LAST_ARGUMENT = re.compile(r"\w{1,80} ?= ?[\w.]{1,80}[,)]")
 _GIVES_PARTS = re.compile(r"(?:^|\.)(?:size|shape|next|zip|map|tuple|list|chunk|unbind)$")
+_BAD_VALUE = ("TypeError", "ValueError", "KeyError")
 _MOSTLY_FROM_DATA = ("ZeroDivisionError", "StopIteration", "KeyError")
 # A table of models or layers is looked up by a class's name, which data seldom has as a key.
 CLASS_AS_KEY = re.compile(r"KeyError: ?'[A-Z]\w{0,60}[a-z\d][A-Z]\w{1,60}'$")
@@ -49,19 +46,6 @@ _A_SLIP = re.compile(
 )
 ARGUMENT_COUNT = re.compile(
     r"TypeError: ?(?P<name>[\w.<>]{1,120})\(\) (?:missing \d{1,3} required|takes [\w ]{1,30} arg)"
-)
-_NEWER_SYNTAX = (
-    (r"^(?:match|case) .{1,200}:$", "`match`, which came with Python 3.10"),
-    (
-        r"\bprint(?: ?=|\(.{0,200}\b(?:end|file|sep|flush) ?=)|, file=sys\.std",
-        "Python 3's `print` function",
-    ),
-    (r"\w ?:= ?\w", "`:=`, which came with Python 3.8"),
-    (r"(?<![\w'\"])f['\"].{0,200}\{", "an f-string, which came with Python 3.6"),
-    (r"^def .{0,200}(?:\) ?->|\w: ?\w)|^[\w.]{1,60}: [\w.\[\], ]{1,80} = ", "an annotation"),
-    (r"^\w{1,60}: (?:str|int|float|bool|(?:Optional|List|Dict|Union)\[).{0,80},$", "an annotation"),
-    (r"^def .{0,200}[(,] ?\*,", "keyword-only arguments, which came with Python 3"),
-    (r"[\[{]\*{1,2}\w|\*\*\w.{0,200},$", "unpacking that came with Python 3.5"),
 )
 
 
@@ -74,7 +58,8 @@ def read_own_exception(message: Message) -> Interpretation | None:
         return absent
     call = ARGUMENT_COUNT.match(exception)
     if call and call["name"].endswith(("__init__", "__new__")):  # The class may be a library's.
-        return Interpretation("argument-count", {"name": call["name"]})
+        values = {"name": call["name"]}
+        return Interpretation("argument-count", values, fixes=search_by_running(message))
     kind = exception.partition(":")[0]
     place = _short_place(frame)
     source = " ".join(message.preceding(2)) if frame.function else ""
@@ -148,16 +133,18 @@ def read_unpacking(message: Message, _: Mapping[str, str]) -> Interpretation:
         cause = "A piece of text has more or fewer fields than the line splits it into"
         fix = Fix("Print the text being split, and compare it with the project's own example")
         return Interpretation("file-does-not-parse", cause=cause, fixes=(fix,), complete=True)
-    if _LAST_ARGUMENT.fullmatch(message.source_line) and _is_own(message.culprit):
-        cause = "The call returns another number of values than the line unpacks"
-        return Interpretation("results-changed", blame="code", cause=cause)
     call = _CALL.search(message.source_line)
-    if not call or _GIVES_PARTS.search(call[1]) or ".shape" in message.source_line:
+    if _LAST_ARGUMENT.fullmatch(message.source_line):
+        called = "The call"
+    elif call and not _GIVES_PARTS.search(call[1]) and ".shape" not in message.source_line:
+        called = call[1]
+    else:
         return Interpretation()
-    cause = f"{call[1]} returns another number of values than the line unpacks"
+    cause = f"{called} returns another number of values than the line unpacks"
+    search = search_by_running(message)
     if _is_own(message.culprit):
-        return Interpretation("results-changed", blame="code", cause=cause)
-    return Interpretation("libraries-do-not-fit", cause=cause)
+        return Interpretation("results-changed", blame="code", cause=cause, fixes=search)
+    return Interpretation("libraries-do-not-fit", cause=cause, fixes=search)
 
 
 def read_index_error(message: Message, _: Mapping[str, str]) -> Interpretation | None:
@@ -181,69 +168,9 @@ def _is_own(frame: Frame | None) -> bool:
 def _raising_frame(message: Message) -> Frame | None:
     """Returns the culprit, or the project's line that passed Python's own library a bad value."""
     culprit = message.culprit
-    if (message.exception or "").startswith(("TypeError", "ValueError")) and not _is_own(culprit):
+    if (message.exception or "").startswith(_BAD_VALUE) and not _is_own(culprit):
         return next((f for f in reversed(message.frames) if f.package or not f.in_library), None)
     return culprit
-
-
-def read_library_attribute(message: Message, values: Mapping[str, str]) -> Interpretation | None:
-    """An attribute that a library's object lacks of itself is seldom another library's fault."""
-    lacked = re.search(r"has no attribute '(\w{1,80})", message.text)
-    is_its_own = lacked and f"self.{lacked[1]}" in message.source_line
-    reading = read_mismatch(message, values)
-    return None if is_its_own and not reading.complete else reading
-
-
-def read_missing_attribute(message: Message, values: Mapping[str, str]) -> Interpretation | None:
-    """Leaves an attribute of the project's own class to `read_own_exception`."""
-    reading, frame = read_mismatch(message, values), message.culprit
-    found = re.search(r"'(\w{1,80})' (?:object )?has no attribute '(\w{1,80})'", message.text)
-    if reading.complete or not found or (frame and frame.in_library):
-        return reading
-    if frame is None:  # A class that no table knows is as often the project's own.
-        return replace(reading, blame="code")
-    source = " ".join(message.preceding(2))
-    is_own = f"self.{found[2]}" in source or re.search(r"Config$|Arg|Opt(?:ion)?s?$|^My", found[1])
-    # A model lacks whatever its author did not assign; torch only words the error.
-    is_model = message.frames[-1].posix_path.endswith("torch/nn/modules/module.py")
-    if is_own or is_model or _is_named_after(found[1], frame):
-        return None
-    return replace(reading, blame="code")  # The project's own line can be edited.
-
-
-def _is_named_after(kind: str, frame: Frame) -> bool:
-    """Whether a class is named like the file or its folders, as GreedyAgent is in agents/run.py."""
-    stem = module_of(frame.path).lower().replace("_", "")
-    if len(stem) >= _SHORTEST_TELLING_NAME and kind.lower().startswith(stem):
-        return True
-    if frame.function == "<module>":
-        return False  # A script beside a package may still import the installed release of it.
-    noun = re.search(r"[A-Z][a-z]{3,}$", kind)
-    folders = "/".join(frame.posix_path.lower().split("/")[-4:-1])
-    return bool(noun and not _LIBRARY_NOUNS.fullmatch(noun[0]) and noun[0].lower() in folders)
-
-
-def read_syntax_error(message: Message, _: Mapping[str, str]) -> Interpretation:
-    """`invalid syntax` at a newer feature of the language means that Python is too old."""
-    source = [text for text in message.preceding(3) if not text.startswith("File ")]
-    for pattern, feature in _NEWER_SYNTAX if "invalid syntax" in message.text else ():
-        if any(re.search(pattern, text) for text in source):
-            cause = f"The line uses {feature}, and the Python that ran it is probably older"
-            fix = Fix("Run it with a newer Python; `python --version` shows which one this is")
-            return Interpretation("python-version-unsupported", cause=cause, fixes=(fix,))
-    return Interpretation()
-
-
-def read_python_2(message: Message, _: Mapping[str, str]) -> Interpretation:
-    package = message.culprit.package if message.culprit else ""
-    if not package:  # pip runs a package's setup.py in a temporary folder.
-        being_built = message.culprit is not None and message.culprit.in_library
-        return Interpretation("library-code-does-not-run" if being_built else None)
-    cause = (
-        f"The installed {package} was written for Python 2; it may be a namesake of the one meant"
-    )
-    fix = Fix(f"Uninstall {package}, and check which project the instructions mean")
-    return Interpretation("library-code-does-not-run", cause=cause, fixes=(fix,))
 
 
 def read_ignored_at_exit(message: Message, _: Mapping[str, str]) -> Interpretation | None:

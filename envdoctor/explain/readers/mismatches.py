@@ -86,6 +86,10 @@ def read_library_call(message: Message, values: Mapping[str, str]) -> Interpreta
     return replace(reading, signature="argument-not-accepted", values={"name": lacking.name})
 
 
+def read_changed_call(message: Message, _: Mapping[str, str]) -> Interpretation:
+    return Interpretation(fixes=search_by_running(message))
+
+
 def read_weights_only(message: Message, _: Mapping[str, str]) -> Interpretation:
     """Finds who called `torch.load`: the user cannot pass an argument for a library."""
     caller = _caller(message, "torch")
@@ -171,10 +175,17 @@ def _caller(message: Message, provider: str) -> Frame | None:
 
 
 def _search(message: Message, provider: str) -> tuple[Fix, ...]:
-    """The search tries imports, names and keywords, so it would not see any other failure."""
+    """The plain search tries the project's imports, names and keywords, and calls nothing."""
     importing = any(frame.package and frame.function == "<module>" for frame in message.frames)
-    is_seen = importing or re.search(r"import name|module |keyword|was removed", message.text)
-    return (search_wish(provider, message.script),) if is_seen else ()
+    is_a_name = re.search(r"import name|module |keyword|was removed", message.text)
+    in_call = message.culprit is not None and message.culprit.in_library
+    if message.script and not importing and (in_call or not is_a_name):
+        return search_by_running(message, provider)
+    return (search_wish(provider, message.script),) if importing or is_a_name else ()
+
+
+def search_by_running(message: Message, provider: str = "") -> tuple[Fix, ...]:
+    return (search_wish(provider, message.script, by_running=True),) if message.script else ()
 
 
 def _place(caller: Frame | None) -> str:
