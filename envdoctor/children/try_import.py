@@ -5,16 +5,14 @@ The argument is the request, or `@FILE` for one too long for a command line.
 
 import sys
 
+import trial_calls
 import trial_guards
 import trial_keywords
 import trial_names
 
-del (
-    sys.path[0],
-    sys.modules["trial_guards"],
-    sys.modules["trial_keywords"],
-    sys.modules["trial_names"],
-)
+del sys.path[0]
+for own in ("calls", "guards", "keywords", "names", "values"):
+    del sys.modules["trial_" + own]
 
 import os
 from ast import literal_eval
@@ -178,6 +176,8 @@ def take(kind: str, name: str, detail: "Any") -> "dict[str, object] | None":
             os.environ.setdefault(name, detail)
         elif kind == "patch":
             patch(name, detail)
+        elif kind == "calls":
+            return dict(trial_calls.failure_in_calls(detail)) or None
         elif kind in ("use", "peek"):
             found = trial_names.look_up(name, kind == "use")
             if found is trial_names.UNKNOWN:

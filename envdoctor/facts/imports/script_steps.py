@@ -13,6 +13,7 @@ from envdoctor.facts.source.uses import References, references_in
 _NOT_TRIED = ("antigravity", "__main__", "__future__")
 _NOT_LOOKED_UP = ("sys", "site", "builtins")
 _MOST_USES = 3000
+_LONGEST_SCRIPT = 100_000
 
 
 class ScriptStep(NamedTuple):
@@ -83,6 +84,9 @@ def steps_of(source: Source) -> ScriptSteps:
         catch_up(path, float("inf"))
     patched = frozenset(u.name for found in references.values() for u in found.uses if u.assigned)
     steps += itertools.islice(_uses(source, references, patched), _MOST_USES)
+    for path, file in source.files.items() if source.has_script else ():
+        if file.is_script and references[path].calls and len(file.text) < _LONGEST_SCRIPT:
+            steps.append(ScriptStep(Step("calls", file.shown, file.text), file.shown, "", True))
     settings = (setting for found in references.values() for setting in found.variables)
     unknown = {setting.name for setting in settings if setting.value is None or not setting.name}
     return ScriptSteps(steps, patched, tuple(sorted(unknown)), tuple(untaken))

@@ -112,7 +112,7 @@ def run_trial(
         return _RawTrial(plan, {}, ScriptTrial([], [], [], f"it could not be set up: {failure}"))
     passed, failures = (
         ScriptTrial(rounds.imported, rounds.found, [], rounds.unfinished),
-        rounds.failures,
+        {i: t for i, t in rounds.failures.items() if not _may_be_patched(t, plan.patched)},
     )
     # A name that is missing where the script may never get to does not stop it from starting.
     doubts = [(plan.steps[index], trial.lacking) for index, trial in failures.items()]
@@ -137,11 +137,21 @@ def explain_trial(
             or missing_name_in(trial, modules)
         )
         at, package = raw.plan.steps[index], _failing_package(trial, modules)
+        for file in (f for f in source.files.values() if trial.script_line and f.is_script):
+            line = trial.script_line
+            at = at._replace(place=file.place(line), quote=source.quote(file.path, line))
         loading = {trial.module, *(f.module for f in trial.frames if f.function == "<module>")}
         essential = at.essential or (at.step.kind == "import" and bool(loading & standing_in))
         failure = FailedImport(trial, cause, package, essential, ImportImpact())
         failures.append(StepFailure(at, failure))
     return raw.passed._replace(failures=failures)
+
+
+def _may_be_patched(trial: Trial, patched: frozenset[str]) -> bool:
+    """Whether a call would fail in packages whose functions the project may have replaced."""
+    names = (*(f.module for f in trial.frames), trial.definer, *(trial.lacking or ())[1:])
+    involved = {name.partition(".")[0] for name in names} if trial.script_line else ()
+    return any(name.partition(".")[0] in involved for name in patched)
 
 
 def _failing_package(trial: Trial, modules: PackageModules) -> Distribution | None:
@@ -158,7 +168,7 @@ def _own_doing(trial: Trial, index: int, raw: _RawTrial, source: Source) -> Tria
             return supplied
         if is_patched(name, raw.plan.patched) or (is_module and _may_supply(source, name, trial)):
             return TrialCondition(f"does not supply {name}, as the project may")
-    untaken = [touch for step, touch in raw.plan.untaken if step <= index]
+    untaken = [touch for step, touch in raw.plan.untaken if step <= index and not trial.script_line]
     return condition_behind(trial, raw.hides_gpus, untaken)
 
 
@@ -185,8 +195,8 @@ def _always_read(interpreter: Interpreter, importer: Importer) -> Iterator[str]:
     yield from (str(interpreter.executable), str(interpreter.prefix / "pyvenv.cfg"))
     yield from ("/etc/ld.so.cache", "/etc/ld.so.preload", *importer.search_path)
     yield from filter(None, entries_of("LD_LIBRARY_PATH", interpreter.variables))
-    own = "try_import", "trial_guards", "trial_keywords", "trial_names"
-    yield from map(str, map(child_script, own))
+    parts = (f"trial_{part}" for part in ("calls", "guards", "keywords", "names", "values"))
+    yield from map(str, map(child_script, ("try_import", *parts)))
     for folder in importer.search_path:
         yield from (
             os.path.join(folder, name) for name in names_in(folder) if name.endswith(".pth")

@@ -9,13 +9,14 @@ Outcome = Literal["imported", "exception", "crash", "hang", "untried"]
 
 
 class Step(NamedTuple):
-    kind: Literal["import", "from", "variable", "default", "patch", "use", "peek"]
-    """`peek` is a `use` that may not run, and so loads nothing that is lazy."""
+    kind: Literal["import", "from", "variable", "default", "patch", "use", "peek", "calls"]
+    """`peek` is a `use` that may not run, and so loads nothing that is lazy. `calls` reads
+    the functions that the script is certain to call."""
     name: str
     """A module, a dotted name or a variable."""
     detail: str | tuple[str, ...] = ""
-    """The name after `from`, the value that is set, the keywords of a call, or the exceptions
-    that the script catches around an import."""
+    """The name after `from`, the value that is set, the keywords of a call, the exceptions
+    that the script catches around an import, or for `calls` the script's text."""
 
 
 class Frame(NamedTuple):
@@ -62,6 +63,8 @@ class Trial(NamedTuple):
     touches: tuple[Touch, ...] = ()
     definer: str = ""
     """Another package's module, which defines the class or function that the error names."""
+    script_line: int = 0
+    """Where the script makes the call that would fail. `module` is then the function."""
 
     @property
     def failed(self) -> bool:
@@ -119,7 +122,7 @@ def read_run(steps: list[Step], result: ChildResult, patience: float) -> TrialRu
     failures = {}
     for index, fields in said.items():
         lacking, frames = fields.pop("lacking", None), fields.pop("frames", ())
-        failures[index] = Trial(steps[index].name, **fields)._replace(
+        failures[index] = Trial(**{"module": steps[index].name, **fields})._replace(
             stderr=stderr,
             seconds=result.seconds,
             lacking=Lacking(*lacking) if lacking else None,

@@ -163,9 +163,10 @@ class FailureFindings(NamedTuple):
             fixes = [*(self._right_project(step) or search), *map(Fix, logged.advice)]
         symptoms += (f"import:{frame.module.partition('.')[0]}" for frame in trial.frames[-1:])
         is_loading = at.step.kind in ("import", "from")
+        code = trial.module if trial.script_line else _code_of(at.step)
         return (error if self._is_certain(step) else warning)(
-            f"`{_code_of(at.step)}` {happened}",
-            subject=top_level if is_loading else at.step.name,
+            f"`{code}` {happened}",
+            subject=top_level if is_loading else trial.module,
             evidence=[*evidence, *(f"Raised at {place}" for place in trial.files[-1:])],
             fixes=fixes,
             explains=[f"import:{top_level}"] if at.step.kind == "import" else [],
