@@ -113,6 +113,18 @@ def definer_in(failure: BaseException) -> str:
     return ""
 
 
+def modules_used_at(frame: "Any", line: int) -> "tuple[str, ...]":
+    """Returns the modules of the things that a line names."""
+    import re
+
+    values = (frame.f_globals.get(word) for word in re.findall(r"\w+", source_line(frame, line)))
+    return tuple(
+        str(value.__name__ if type(value) is type(sys) else value.__module__)
+        for value in values
+        if issubclass(type(value), (type, type(answer))) or type(value) is type(sys)
+    )
+
+
 def describe(failure: BaseException) -> "dict[str, object]":
     chain = [failure]
     while len(chain) < 10 and (chain[-1].__cause__ or chain[-1].__context__):
@@ -128,11 +140,13 @@ def describe(failure: BaseException) -> "dict[str, object]":
             break
     try:
         definer = definer_in(failure)
+        used = tuple(name for frame in frames[:-4:-1] for name in modules_used_at(*frame))
     except Exception:  # an odd class or frame
-        definer = ""
+        definer, used = "", ()
     return {
         "outcome": "exception",
         "definer": definer,
+        "used": used,
         "text": texts[0],
         "causes": tuple(texts[1:]),
         "missing": failure.name if isinstance(failure, ModuleNotFoundError) else None,

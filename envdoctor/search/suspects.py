@@ -16,6 +16,7 @@ from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.project.model import Project
 from envdoctor.facts.python.interpreter import Interpreter
+from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.knowledge.providers import providers_of
 from envdoctor.knowledge.removed_modules import modules_absent_from
 
@@ -78,7 +79,9 @@ def failure_of(trial: Trial, step: Step, cause: object, facts: Facts) -> ImportF
         suspects += (w for w in words if w in required and w in facts.get(Packages))
         imported = (p.name for frame in trial.frames[-1:] for p in modules.imported_by(frame.file))
         undeclared = [name for name in imported if name not in required]
-        suspects = [name for name in (*suspects, *callers, *undeclared) if name not in callers[-1:]]
+        used = (owner.name for owner in map(modules.owner_of_module, trial.used) if owner)
+        suspects += (*callers, *(name for name in used if not is_framework(name)), *undeclared)
+        suspects = [name for name in suspects if name not in callers[-1:]]
     return failure._replace(
         suspects=_distinct(suspects),
         callers=callers,

@@ -401,3 +401,13 @@ def test_a_failure_that_an_earlier_one_only_hides_is_not_taken_for_cured(shell):
     assert outcome.succeeded and runs(shell), outcome
     assert versions(venv) == {"plots": "0.11", "lib": "1.0", "base": "1.3"}
     assert "lib 2.1 and base 1.3" in outcome.stdout and "and base 1.2" not in outcome.stdout
+
+
+def test_a_package_that_the_failing_line_uses_is_suspected_without_dates(shell):
+    venv = shell.venv(pip=True)
+    publish(shell, "lib", {"1.0": "class Axes: pass"})
+    install_wheel(shell, venv, "lib", "2.0", files={"lib/__init__.py": "Axes = bool"})
+    code = "import lib\nclass Subplot(lib.Axes): pass"
+    install_wheel(shell, venv, "plots", files={"plots.py": code}, requires=["lib"])
+    shell.write("train.py", "import plots")
+    assert " 1. lib 1.0: passes" in fix(shell, "--yes").stdout and runs(shell)

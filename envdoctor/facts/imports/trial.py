@@ -63,6 +63,8 @@ class Trial(NamedTuple):
     touches: tuple[Touch, ...] = ()
     definer: str = ""
     """Another package's module, which defines the class or function that the error names."""
+    used: tuple[str, ...] = ()
+    """The modules of what the traceback's last lines name, the innermost line's first."""
     script_line: int = 0
     """Where the script makes the call that would fail. `module` is then the function."""
 
