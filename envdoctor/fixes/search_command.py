@@ -7,7 +7,7 @@ from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.project.model import Project
 from envdoctor.fixes.installer import OwnCommand
-from envdoctor.knowledge.frameworks import framework_changed_with
+from envdoctor.knowledge.frameworks import framework_changed_with, framework_of
 from envdoctor.model.distribution import Distribution, titled
 from envdoctor.model.findings import Fix
 from envdoctor.model.settings import Settings
@@ -34,7 +34,9 @@ def search_for_version_of(
     blamed: Distribution | None, packages: Packages, own: OwnCommand, settings: Settings
 ) -> Fix:
     """Returns the search, which may replace a framework if that goes with the blamed package."""
-    framework = packages.get(framework_changed_with(blamed.name)) if blamed else None
+    name = framework_changed_with(blamed.name) if blamed else ""
+    builds = (package for package in packages if framework_of(package.name) == name)
+    framework = packages.get(name) or next(builds, None)
     return search_fix(own, settings, titled([framework]) if framework else "", "python.imports")
 
 

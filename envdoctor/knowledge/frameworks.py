@@ -46,6 +46,8 @@ def is_framework(project: str) -> bool:
 
 def framework_changed_with(project: str) -> str:
     """Returns the framework's project that another release of this one replaces, if any."""
+    if project == "keras":  # each TensorFlow requires the Keras of its own time
+        return "tensorflow"
     return "torch" if project in TORCH_COMPANIONS else project if is_framework(project) else ""
 
 

@@ -80,7 +80,7 @@ def failure_of(trial: Trial, step: Step, cause: object, facts: Facts) -> ImportF
         imported = (p.name for frame in trial.frames[-1:] for p in modules.imported_by(frame.file))
         undeclared = [name for name in imported if name not in required]
         used = (owner.name for owner in map(modules.owner_of_module, trial.used) if owner)
-        suspects += (*callers, *(name for name in used if not is_framework(name)), *undeclared)
+        suspects += (*callers, *sorted((*used, *undeclared), key=is_framework))
         suspects = [name for name in suspects if name not in callers[-1:]]
     return failure._replace(
         suspects=_distinct(suspects),

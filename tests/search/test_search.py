@@ -314,10 +314,10 @@ def test_a_requirement_on_no_index_does_not_keep_a_failure_from_its_cure(shell):
     assert "could not be tried: Because nowhere was not found" in words(outcome)
 
 
-@pytest.mark.parametrize("use", ["config.define(1)", "jax.wrap()"])
+@pytest.mark.parametrize("use", ["config.define(1)", "jax.wrap()", "jax.wrap(1)[0]"])
 def test_the_owner_of_an_object_or_function_in_the_error_is_blamed(shell, use):
     venv, new = shell.venv("3.9", pip=True), "class Config: pass\nconfig = Config()\n"
-    publish(shell, "jax", {"0.3": new + "config.define = wrap = print"})
+    publish(shell, "jax", {"0.3": new + "config.define = wrap = str"})
     install_wheel(shell, venv, "jax", "0.5", files={"jax/__init__.py": new + "def wrap(f): pass"})
     code = f"import jax\nfrom jax import config\n{use}"
     install_wheel(shell, venv, "nets", files={"nets.py": code}, requires=["jax"])

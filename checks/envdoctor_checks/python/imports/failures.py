@@ -34,6 +34,7 @@ from envdoctor.facts.imports.trial import Step, Trial
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.fixes.search_command import search_for_version_of, with_search
 from envdoctor.fixes.versions import for_numpy_1_builds, upgrade
+from envdoctor.knowledge.frameworks import framework_changed_with
 from envdoctor.model.distribution import Distribution, titled
 from envdoctor.project import satisfies
 from envdoctor.source import Source, providers_of
@@ -156,10 +157,8 @@ class FailureFindings(NamedTuple):
             outer = self.modules.packages.get(top_level) or package
             requires = outer and (outer is not package or self.graph.requirements_of(outer.name))
             may_misfit = requires or logged.uses_others or (package and trial.raised_in_stdlib)
-            definer = self.modules.packages.get(trial.definer.partition(".")[0])
-            search = (
-                self._search(step, definer) if may_misfit and trial.outcome == "exception" else []
-            )
+            is_searched = may_misfit and trial.outcome == "exception"
+            search = self._search(step, self._blamed(trial)) if is_searched else []
             fixes = [*(self._right_project(step) or search), *map(Fix, logged.advice)]
         symptoms += (f"import:{frame.module.partition('.')[0]}" for frame in trial.frames[-1:])
         is_loading = at.step.kind in ("import", "from")
@@ -182,6 +181,13 @@ class FailureFindings(NamedTuple):
         if finding.severity != "error" or not provider or any(f.wishes for f in finding.fixes):
             return finding
         return finding._replace(fixes=(*finding.fixes, self._search_fix(provider)))
+
+    def _blamed(self, trial: Trial) -> Distribution | None:
+        """Returns the package that the error names, or a framework at the traceback's end."""
+        last = (*(frame.module for frame in trial.frames[-1:]), *trial.used)
+        others = (name for name in map(_top_level, last) if name != _top_level(trial.module))
+        name = _top_level(trial.definer) or next(filter(framework_changed_with, others), "")
+        return self.modules.packages.get(name)
 
     def _is_certain(self, step: StepFailure) -> bool:
         at, (trial, _, _, essential, _) = step
@@ -279,6 +285,10 @@ class FailureFindings(NamedTuple):
                 description, Uninstall(wrong.name), Reinstall(right) if right else Install(usual[0])
             )
         ]
+
+
+def _top_level(module: str) -> str:
+    return module.partition(".")[0]
 
 
 def _code_of(step: Step) -> str:
