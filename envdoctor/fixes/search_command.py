@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
+from envdoctor import knowledge
 from envdoctor.base import shell
+from envdoctor.base.specs import project_of
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.installed import Packages
 from envdoctor.facts.project.model import Project
@@ -11,6 +13,7 @@ from envdoctor.knowledge.frameworks import framework_changed_with, framework_of
 from envdoctor.model.distribution import Distribution, titled
 from envdoctor.model.findings import Fix
 from envdoctor.model.settings import Settings
+from envdoctor.model.wishes import Install
 
 _DESCRIPTION = "Search for versions that work, and try them before anything is changed"
 
@@ -55,6 +58,9 @@ def with_search(
     """
     if not any(fix.wishes or fix.command for fix in known):
         return [search, *known]
+    wanted = (project_of(wish.requirement) for wish in known[0].wishes if isinstance(wish, Install))
+    if not knowledge.table("compatibility")["torch"]["builds"].keys().isdisjoint(wanted):
+        return list(known)  # the search cannot build against the environment's torch
     lines = (line for line in project.requirements if line.role == "main") if project else ()
     from_an_index = (p.name for p in failing if p.installer in ("pip", "uv", "poetry"))
     is_required = not graph.with_dependants(from_an_index).isdisjoint(line.name for line in lines)

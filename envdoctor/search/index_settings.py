@@ -38,6 +38,8 @@ class IndexSettings(NamedTuple):
     variables: Mapping[str, str]
     """The addresses go here, since they may hold credentials and a command line is public."""
     constraint_files: tuple[str, ...]
+    trusts_system: bool = False
+    """The installer also trusts the system's certificates, as pip does and uv does not."""
 
 
 def index_settings(
@@ -50,6 +52,12 @@ def index_settings(
         for_uv = {name: value for name, value in for_uv.items() if name not in _UV_SOURCES}
         for_uv["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # as pip chooses
         flags.append("--no-config")
+        # The requests library, with which pip downloads, puts these before pip's own setting.
+        bundle = variables.get("REQUESTS_CA_BUNDLE") or variables.get("CURL_CA_BUNDLE")
+        options["cert"] = os.path.expanduser(bundle or options.get("cert", ""))
+        if os.path.isdir(options["cert"]):
+            for_uv.pop("SSL_CERT_FILE", None)
+            for_uv["SSL_CERT_DIR"] = options.pop("cert")
     poetry = poetry_variables(project.folder, variables, options.get("index-url", ""))
     for name, value in _project_options(
         project, with_manifest=installer.kind != "uv" and not poetry
@@ -71,7 +79,7 @@ def index_settings(
     if options.get("no-index", "").lower() in _YES:
         flags.append("--no-index")
     constraints = f"{options.get('constraint', '')} {for_uv.pop('UV_CONSTRAINT', '')}"
-    return IndexSettings(tuple(flags), for_uv, tuple(constraints.split()))
+    return IndexSettings(tuple(flags), for_uv, tuple(constraints.split()), installer.kind != "uv")
 
 
 def _pip_options(prefix: Path, variables: Mapping[str, str]) -> _PipOptions:

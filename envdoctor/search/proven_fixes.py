@@ -101,7 +101,9 @@ class ProvenFixes:
         finding = finding._replace(fixes=tuple(others))
         if result.fix and modules & result.helped:
             return _with_first(finding, result.fix)
-        is_ruled_out = modules & result.left and (result.has_judged or result.other_python)
+        is_like_a_try = _is_plain(finding) or not _install_of(finding)  # a reinstall is not
+        was_tried = is_like_a_try and (result.has_judged or result.other_python)
+        is_ruled_out = modules & result.left and was_tried
         if not depends_on_it and not is_ruled_out:
             return finding
         fixes = [Fix(result.why_not or "The search did not see this failure")]
@@ -131,10 +133,12 @@ def _with_first(finding: Finding, *fixes: Fix) -> Finding:
 
 
 def _wants_search(finding: Finding) -> bool:
-    if any(fix.search for fix in finding.fixes):
+    if any(fix.search == "needed" for fix in finding.fixes):
         return True
     if any(Path(program).stem == "pixi" for program in _install_of(finding)[:1]):
         return False  # the search knows neither its channels nor its indexes
+    if any(fix.search for fix in finding.fixes):
+        return True
     if finding.check == _COMPATIBILITY:
         return finding.severity == "error"
     # Of a module that no table knows, an older release of some package may have brought the owner.

@@ -15,6 +15,7 @@ from envdoctor.search.outcome import SearchStopped
 
 _NO_SOLUTION = "No solution found"
 _REFUSED = r"An index URL \((\S+)\) could not be queried .*?\((40[13][^)]*)\)"
+_UNTRUSTED = "invalid peer certificate"
 _NOT_BUILT = r"Failed to (?:download and )?build `([\w.-]+)(?:==([^`]+))?"
 _NEEDS_SOURCE = r"Wheels are required|has no (usable )?wheels"
 _PIN = r"^([\w.-]+)(?:\[.*\])?==([^\s;]+)"
@@ -214,6 +215,14 @@ class UvRunner:
         )
         if done.timed_out and not self._children.seconds_left:
             raise SearchStopped("its time ran out")
+        if _UNTRUSTED in done.stderr and not done.succeeded:
+            if not self._index.trusts_system:
+                raise SearchStopped(
+                    f"the certificate of the index is not trusted: {_complaint(done)}"
+                )
+            with_system = {**self._index.variables, "UV_SYSTEM_CERTS": "1"}
+            self._index = self._index._replace(variables=with_system, trusts_system=False)
+            return self._run(action, *arguments, links=links, python=python, timeout=timeout)
         return done
 
 

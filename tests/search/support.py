@@ -77,7 +77,7 @@ def forget_wheelhouse(shell):
 
 
 @contextlib.contextmanager
-def serving(folder, dates=None, login=""):
+def serving(folder, dates=None, login="", tls=None):
     """Serves a folder of wheels as an index. Yields its URL, and the paths that were asked for."""
     asked = []
 
@@ -106,18 +106,21 @@ def serving(folder, dates=None, login=""):
             ]
             if not files:
                 return self.send_error(404)
+            page = json.dumps({"meta": {"api-version": "1.1"}, "name": name, "files": files})
             self.send_response(200)
             self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
+            self.send_header("Content-Length", str(len(page)))
             self.end_headers()
-            page = {"meta": {"api-version": "1.1"}, "name": name, "files": files}
-            return self.wfile.write(json.dumps(page).encode())
+            return self.wfile.write(page.encode())
 
         def log_message(self, *_):
             pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Index) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/simple", asked
+        yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}/simple", asked
         server.shutdown()
 
 
