@@ -87,7 +87,10 @@ class PipCalls:
         self, specs: list[Spec], changing: set[str], spelling: dict[str, str], kept: list[Spec]
     ) -> Calls:
         """A package whose build imports torch comes last, and is built in the environment."""
-        needs = knowledge.table("compatibility")["torch"]["builds"]
+        table = knowledge.table("compatibility")["torch"]
+        needs, named = table["builds"], {spec.name for spec in specs}
+        more = (Spec(n) for spec in specs for n in table["builds_need"].get(spec.name, ()))
+        specs = [*specs, *(spec for spec in more if spec.name not in named and self.changes(spec))]
         builds = [spec for spec in specs if spec.name in needs and self.changes(spec)]
         roots = filter(None, map(self._sources.root_with_options, builds))
         if self._installer.externally_managed or any(map(self._sources.has_hashes, roots)):
@@ -106,7 +109,9 @@ class PipCalls:
         before = self._with_pip(first, changing, spelling, kept) if first else Calls(())
         kept = [*kept, *(spec for spec in first if is_framework(spec.name) and spec.specifier)]
         after = self._with_pip(builds, changing, spelling, kept, "--no-build-isolation")
-        return after._replace(parts=(*before.parts, *after.parts), replaced=before.replaced)
+        remark = f" (this may compile {listed([s.name for s in builds])}, which takes a while)"
+        parts = (*before.parts, *after.parts)
+        return after._replace(parts=parts, replaced=before.replaced, remark=remark)
 
     def _with_pip(
         self,
