@@ -18,6 +18,7 @@ from envdoctor.explain import Explanation
 from envdoctor.explain.commands import RUNS_THE_SCRIPT, Search, SearchByRunning, Upgrade
 from envdoctor.explain.frames import is_library_path
 from envdoctor.facts.python.interpreter import Interpreter
+from envdoctor.facts.python.target import is_conda_prefix
 from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.model.findings import Finding, Fix
 from envdoctor.model.settings import Settings
@@ -161,7 +162,7 @@ def _script(explanation: Explanation) -> str | None:
 
 def _in_other_environment(file: Path, python: str | None) -> bool:
     for folder in file.absolute().parents if is_library_path(str(file)) and python else ():
-        if os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta"):
+        if os.path.exists(folder / "pyvenv.cfg") or is_conda_prefix(folder):
             interpreter = Path(python or "")
             places = interpreter.parent.resolve(), interpreter.resolve()
             return not any(place.is_relative_to(folder.resolve()) for place in places)

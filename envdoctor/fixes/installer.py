@@ -15,7 +15,7 @@ from envdoctor.facts.host.system import System
 from envdoctor.facts.python.interpreter import Interpreter, Startup
 from envdoctor.facts.python.pixi import PixiEnvironment, find_pixi, pixi_environment
 from envdoctor.facts.python.site import Site
-from envdoctor.facts.python.target import Target, find_conda, find_program
+from envdoctor.facts.python.target import Target, find_conda, find_program, is_conda_prefix
 from envdoctor.model.declarations import probe
 from envdoctor.model.distribution import Distribution
 from envdoctor.model.findings import Fix
@@ -192,7 +192,7 @@ def find_installer(
     has_pip = any("pip" in names for names in site.listings.values())
     uv = "uv" if find_program("uv", variables) else variables.get("UV")
     conda, pixi = None, None
-    if os.path.isdir(site.prefix / "conda-meta"):
+    if is_conda_prefix(site.prefix):
         pixi = pixi_environment(site.prefix)
         conda = find_pixi(variables) if pixi else find_conda(variables)
     managed = (

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from envdoctor.base.files import names_in, text_or_empty
-from envdoctor.facts.python.target import find_program, interpreter_in
+from envdoctor.facts.python.target import find_program, interpreter_in, is_conda_prefix
 
 CONDAS = ("conda", "mamba", "micromamba")
 _USUAL_ROOTS = ("miniconda3", "anaconda3", "miniforge3", "micromamba", ".local/share/mamba")
@@ -16,7 +16,7 @@ _BEARS_ON_PYTHON = r"PYTHON|LD_LIBRARY_PATH|LD_PRELOAD|CUDA_|XLA_|HF_|NCCL_"
 def activation(prefix: Path, path: str) -> dict[str, str]:
     """Returns the variables that activating it sets, given PATH as it was."""
     variables = {"PATH": f"{interpreter_in(prefix).parent}{os.pathsep}{path}"}
-    if not os.path.isdir(prefix / "conda-meta"):
+    if not is_conda_prefix(prefix):
         return variables | {"VIRTUAL_ENV": str(prefix)}
     variables |= {"CONDA_PREFIX": str(prefix), "CONDA_DEFAULT_ENV": prefix.name}
     if state := text_or_empty(prefix / "conda-meta" / "state"):  # `conda env config vars`
@@ -44,8 +44,7 @@ def conda_roots(variables: Mapping[str, str], named: Sequence[Path] = ()) -> lis
         roots.insert(len(named), Path(root))
     if any(programs):
         roots += (_home(variables) / name for name in _USUAL_ROOTS)
-    marks = ("conda-meta", "envs")
-    return [r for r in dict.fromkeys(roots) if any(os.path.isdir(r / mark) for mark in marks)]
+    return [r for r in dict.fromkeys(roots) if is_conda_prefix(r) or os.path.isdir(r / "envs")]
 
 
 def conda_environment(
@@ -60,7 +59,7 @@ def conda_environment(
         listed = text_or_empty(_home(variables) / ".conda" / "environments.txt").splitlines()
         places = [home / name for home in _envs_folders(roots, variables)]
         places = [*places, *(Path(line) for line in listed if os.path.basename(line) == name)]
-    found = next((place for place in places if os.path.isdir(place / "conda-meta")), None)
+    found = next((place for place in places if is_conda_prefix(place)), None)
     return Path(os.path.normpath(found)) if found else None
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from envdoctor.base.units import MIB
 from envdoctor.facts.packages.file_lists import top_levels_of
+from envdoctor.facts.python.target import is_conda_prefix
 from envdoctor.model.settings import Settings
 from envdoctor.repair.environment import Environment
 from envdoctor.repair.write_policy import JOURNAL_FOLDER, WritePolicy
@@ -106,7 +107,7 @@ def _launchers_beside(site: Path) -> Path | None:
 def _conda_prefixes(commands: Sequence[Command], settings: Settings) -> Iterator[Path]:
     for command in commands:
         for value in option_values(command, "-p", "--prefix"):
-            if os.path.isdir(settings.working_folder / value / "conda-meta"):
+            if is_conda_prefix(settings.working_folder / value):
                 yield _real(settings.working_folder / value)
 
 

@@ -28,6 +28,7 @@ from envdoctor import (
     unicode_codec,
     warning,
 )
+from envdoctor.facts.python.target import is_conda_prefix
 
 _READERS = {
     "SSL_CERT_FILE": "Python's ssl module",
@@ -82,7 +83,7 @@ def find_ca_bundles(
         if name in values and not problems[name]:
             return CaBundles(bad, store=values[name])
     usual: tuple[str, ...] = _SYSTEM_BUNDLES
-    if interpreter and os.path.isdir(interpreter.base_prefix / "conda-meta"):
+    if interpreter and is_conda_prefix(interpreter.base_prefix):
         usual = (f"{interpreter.base_prefix}/ssl/cacert.pem",)
     store = next((path for path in usual if not _problem_with(path)), None)
     # Asking takes a process, so it is kept for doubt: python.org's macOS build has its own place.

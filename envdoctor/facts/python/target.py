@@ -81,6 +81,10 @@ def interpreter_in(environment: Path) -> Path:
     return next(filter(os.path.lexists, candidates), candidates[0])
 
 
+def is_conda_prefix(folder: Path) -> bool:
+    return os.path.isdir(folder / "conda-meta")
+
+
 def environment_of(python: Path) -> Path | None:
     """The virtual or conda environment that an interpreter belongs to."""
     for folder in (python.parent.parent, python.parent):
@@ -88,7 +92,7 @@ def environment_of(python: Path) -> Path | None:
             return folder
     real = Path(os.path.realpath(python))
     folder = real.parent if _WINDOWS else real.parent.parent
-    return folder if os.path.isdir(folder / "conda-meta") else None
+    return folder if is_conda_prefix(folder) else None
 
 
 def interpreter_named(given: str, base: Path, variables: Mapping[str, str], setting: str) -> Path:
@@ -98,7 +102,7 @@ def interpreter_named(given: str, base: Path, variables: Mapping[str, str], sett
         for python in (interpreter_in(path), path / "python", path / "python3"):
             if os.path.lexists(python) and not os.path.isdir(python):
                 return python
-        if any(os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta")):
+        if os.path.exists(path / "pyvenv.cfg") or is_conda_prefix(path):
             return interpreter_in(path)
         raise UsageError(f"{setting}: the folder {given} holds no Python")
     if given and os.path.lexists(path):

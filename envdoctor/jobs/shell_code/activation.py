@@ -1,12 +1,12 @@
 """The lines that choose an environment: `activate`, `conda activate` and `module load`."""
 
-import os
 import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from envdoctor.base.files import text_or_empty
+from envdoctor.facts.python.target import is_conda_prefix
 from envdoctor.jobs import environments
 from envdoctor.jobs.shell_code.state import ShellState
 from envdoctor.model.command import UNKNOWN
@@ -22,7 +22,7 @@ _MODULE_CHANGES = r"load|add|purge|restore|swap|switch|unload|rm|reset|force|act
 
 def activate(state: ShellState, prefix: Path) -> None:
     """Puts it first on PATH, in the place of an environment of the same kind."""
-    is_conda = os.path.isdir(prefix / "conda-meta")
+    is_conda = is_conda_prefix(prefix)
     deactivate(state, "CONDA_PREFIX" if is_conda else "VIRTUAL_ENV")
     for name, value in environments.activation(prefix, state.text_of("PATH")).items():
         state.export(name, value)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envdoctor.base.files import Unreadable, read_text
+from envdoctor.facts.python.target import is_conda_prefix
 from envdoctor.jobs import environments
 from envdoctor.jobs.job import Job
 from envdoctor.jobs.job_file import LARGEST_JOB_FILE
@@ -95,7 +96,7 @@ class Builtins(Walker):
         if path and is_there:
             if name != "activate":
                 return self.source(path, words[2:])
-            if not os.path.isdir(path.parent.parent / "conda-meta"):
+            if not is_conda_prefix(path.parent.parent):
                 activation.activate(state, activation.venv_named_by(path))
                 return Status.SUCCEEDS
             state.conda_roots += (path.parent.parent,)

@@ -21,6 +21,7 @@ from envdoctor import (
 from envdoctor.facts.host.build_tools import BuildTools, absence
 from envdoctor.facts.packages.inventory import Inventory
 from envdoctor.facts.packages.requirements import Requirement, Requirements
+from envdoctor.facts.python.target import is_conda_prefix
 from envdoctor.project import Project, Spec, can_be_met, satisfies
 
 _INCLUDE_FOLDERS = ("/usr/include", "/usr/local/include", "/opt/homebrew/include")
@@ -104,7 +105,7 @@ class _SourceBuilds(NamedTuple):
         return None
 
     def _comes_built(self, requirement: Requirement, built: str, specifiers: list[str]) -> bool:
-        line, is_conda = requirement.line, os.path.isdir(self.interpreter.prefix / "conda-meta")
+        line, is_conda = requirement.line, is_conda_prefix(self.interpreter.prefix)
         if (is_conda and line and line.conda_name) or ".whl" in requirement.spec.url:
             return True
         folders = self.variables.get("PIP_FIND_LINKS", "").split()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from envdoctor import Interpreter, Settings, find_program, load_table, probe
+from envdoctor.facts.python.target import is_conda_prefix
 from envdoctor.facts.source.calls import Call, Expression
 from envdoctor.source import Certainty, Source
 from envdoctor_checks.job._source_calls import calls_into, is_certain_here
@@ -55,7 +56,7 @@ def find_called_programs(
     for call in sorted(calls, key=lambda call: not call.certain):
         best.setdefault(call.name, call)
     looked_up = tuple(call._replace(found=is_found(call.name)) for call in best.values())
-    return CalledPrograms(looked_up, in_conda=os.path.isdir(interpreter.prefix / "conda-meta"))
+    return CalledPrograms(looked_up, in_conda=is_conda_prefix(interpreter.prefix))
 
 
 def _started_directly(source: Source, settings: Settings) -> Iterator[CalledProgram]:

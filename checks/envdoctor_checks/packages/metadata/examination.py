@@ -25,6 +25,7 @@ from envdoctor import (
     shell,
 )
 from envdoctor.facts.packages.inventory import eggs_among
+from envdoctor.facts.python.target import is_conda_prefix
 from envdoctor_checks.packages.metadata.duplicates import examine_duplicates
 from envdoctor_checks.packages.metadata.faults import (
     MetadataContext,
@@ -206,9 +207,7 @@ class _Owners:
         if str(real).startswith(_SYSTEM_FOLDERS):
             return self._system_package(real)
         # A venv inside a conda environment's folder is in none of its lists.
-        prefix = next(
-            (folder for folder in real.parents if os.path.isdir(folder / "conda-meta")), None
-        )
+        prefix = next((folder for folder in real.parents if is_conda_prefix(folder)), None)
         return self._conda_package(real, prefix) if prefix else None
 
     def _system_package(self, path: Path) -> Owner | None:

@@ -18,6 +18,7 @@ from envdoctor import (
     text_or_empty,
     version_numbers,
 )
+from envdoctor.facts.python.target import is_conda_prefix
 
 _MISSING_LIBRARY = (
     r"error while loading shared libraries: ([^:\n]+): cannot open|Library not loaded: (\S+)"
@@ -64,7 +65,7 @@ def inspect_broken_environment(
     library = os.path.basename(missed[1] or missed[2]) if missed else None
     homes = [real.parent.parent, Path(target.venv.get("home", real.parent)).parent]
     folders = (home / name for home in homes for name in ("lib", "lib64"))
-    records = prefix / "conda-meta" if prefix and os.path.isdir(prefix / "conda-meta") else None
+    records = prefix / "conda-meta" if prefix and is_conda_prefix(prefix) else None
     is_deleted = prefix and not os.path.isdir(prefix)
     bases = _other_pythons(version, target, settings) if version and not records else []
     return BrokenEnvironment(

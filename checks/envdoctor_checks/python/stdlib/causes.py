@@ -24,6 +24,7 @@ from envdoctor.facts.imports.causes.stdlib_module import BrokenStandardModule
 from envdoctor.facts.imports.failures import FailedImports
 from envdoctor.facts.native.library_folders import system_folders
 from envdoctor.facts.python.stdlib import StandardModules, failures_among
+from envdoctor.facts.python.target import is_conda_prefix
 from envdoctor.source import Source
 
 # As glibc, musl and macOS say it.
@@ -161,7 +162,7 @@ def _find_origin(interpreter: Interpreter, system: System) -> Origin:
 
 
 def _kind(prefix: Path, interpreter: Interpreter, system: System) -> str:
-    if os.path.isdir(prefix / "conda-meta"):
+    if is_conda_prefix(prefix):
         return "conda"
     if prefix.name.startswith("cpython-") and prefix.name.count("-") >= 4:
         return "uv"
