@@ -1,16 +1,21 @@
 """Tries each change once, and counts the tries."""
 
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
+from envdoctor.base.units import GIB
 from envdoctor.facts.imports.trial import Step
+from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.search.candidates import Candidates, Change
 from envdoctor.search.outcome import SearchStopped
 from envdoctor.search.suspects import ImportFailure
 from envdoctor.search.uv import NotBuilt
 
 MOST_TRIES = 80
+_ROOM_PER_BYTE = 4  # a wheel unpacks to about twice its size, and is then installed as well
 
 Choices = Mapping[str, str]
 """The versions that the search chose. The resolver adds what they need, to make the change."""
@@ -60,6 +65,7 @@ class Attempts:
         if key not in self._trials:
             if self.count >= MOST_TRIES:
                 raise SearchStopped(f"{MOST_TRIES} tries are its limit")
+            self._require_room_for(change)
             chosen_first = {**{name: change[name] for name in choices if name in change}, **change}
             try:
                 self._trials[key] = found = self._proof.failures_with(change)
@@ -83,6 +89,18 @@ class Attempts:
         if self.open_failures(harmed):
             self._tell(harmed)
         return harmed
+
+    def _require_room_for(self, change: Change) -> None:
+        """A few releases of a framework would fill the disk, since uv's cache keeps each."""
+        if not any(map(is_framework, change)):
+            return
+        releases = (self._candidates.newest(name, f"=={v}") for name, v in change.items())
+        needed = _ROOM_PER_BYTE * sum(release.size for release in releases if release)
+        if needed > (free := shutil.disk_usage(tempfile.gettempdir()).free):
+            raise SearchStopped(
+                f"the next try needs about {needed / GIB:.1f} GiB of disk, and {free / GIB:.1f} "
+                "GiB are free. `uv cache clean` frees what the earlier tries took"
+            )
 
     def _tell(self, attempt: Attempt) -> None:
         if failures := self.open_failures(attempt):

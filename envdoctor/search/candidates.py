@@ -123,14 +123,28 @@ class Candidates:
     def oldest(self, name: str, specifier: str = "") -> Release | None:
         return self._release(name, self._allowed(name, specifier), oldest=True)
 
-    def as_of(self, name: str, date: datetime.datetime) -> Release | None:
+    def as_of(self, name: str, date: datetime.datetime, specifier: str = "") -> Release | None:
         """Returns the release of that time, or the first one since then that can be installed."""
-        allowed = self._allowed(name, "")
+        allowed = self._allowed(name, specifier)
         then = self._release(name, allowed, date) or self._release(name, allowed, date, source=True)
+        if then and not then.uploaded:  # a folder of wheels has no dates, so uv lets any pass
+            others = joined_specifier([specifier, f"!={then.version}"])
+            if (dated := self.oldest(name, others)) and dated.uploaded:
+                return self.as_of(name, date, others)
         if then:
             return then
-        first = self._release(name, allowed, oldest=True, source=True) or self.oldest(name)
+        first = self._release(name, allowed, oldest=True, source=True) or self.oldest(
+            name, specifier
+        )
+        # The first torch for a Python may have no torchvision to go with it.
+        while first and first.is_large and self.change_for({name: f"=={first.version}"}) is None:
+            first = self.oldest(name, joined_specifier([specifier, f">{first.version}"]))
         return first if first and first.uploaded else None
+
+    def came_after(self, name: str, date: datetime.datetime) -> bool:
+        """Whether even its first wheel for this Python is later than the date."""
+        first = self.oldest(name)
+        return bool(first and first.uploaded and first.uploaded > date)
 
     def change_for(self, specifiers: Mapping[str, str]) -> Change | None:
         """Returns what must be installed to meet these, or None if nothing can.
@@ -167,6 +181,7 @@ class Candidates:
 
     def _allowed(self, name: str, specifier: str) -> str:
         firm = (r for r in self._on.get(name, ()) if r.binding and self._is_firm(r))
+        specifier = re.sub(r"([<>]=?[^,+]+)\+[^,]+", r"\1", specifier)  # `>2.4+cpu` is no range
         ranges = [specifier, *(r.spec.specifier for r in firm)]
         partner = RELEASED_TOGETHER.get(name, "")
         if partner in self.installed and (first := self.oldest(partner)):

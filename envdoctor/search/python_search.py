@@ -41,6 +41,8 @@ class PythonFault(NamedTuple):
     """The keys of the findings about the project's own syntax and use of the standard library."""
     too_new: Collection[str] = ()
     """The packages that lack what the script uses, in every release for the target's Python."""
+    needs_older_framework: bool = False
+    """Only the framework of the date will do, and the user has allowed a change of framework."""
 
 
 class PythonSearch:
@@ -57,6 +59,8 @@ class PythonSearch:
         self._scratch, self._deadline, self._say = scratch, deadline, say
         self._other = target.get(Installs).other_python
         self._environments = 0
+        self._missing: set[str] = set()
+        """The projects that the last environment lacked, and that the target has from an index."""
 
     def find(self, fault: PythonFault) -> Fix | None:
         """Returns the fix that makes the environment. It says so if that was not tried."""
@@ -80,6 +84,12 @@ class PythonSearch:
                 or (spec.specifier and not listed_by_project[spec.name].specifier)
             ]
             lines = list(map(str, (*listed_by_project.values(), *more)))
+            if fault.needs_older_framework:
+                if fix := self._as_of_date(fault, python, program, lines):
+                    return fix
+                if self._environments:  # each takes gigabytes
+                    break
+                continue
             newest = self._uv.resolve(lines, python_version=python) if lines else {}
             if newest is None:
                 continue
@@ -101,6 +111,24 @@ class PythonSearch:
             if self._environments >= _MOST_ENVIRONMENTS:
                 break
         return untried
+
+    def _as_of_date(
+        self, fault: PythonFault, python: str, program: Path | None, lines: list[str]
+    ) -> Fix | None:
+        """Tries the packages of the date, and again with those that they import undeclared."""
+        before = fault.date and fault.date + datetime.timedelta(days=1)
+        while then := self._uv.resolve(lines, python_version=python, before=before):
+            pins = [Spec(name, f"=={version}") for name, version in then.items()]
+            if program is None:
+                remark = "It was not tried, since it is not installed"
+                return self._fix(python, pins, f"{fault.why}. {remark}")
+            if self._passes(python, program, then):
+                remark = "and the trial passed in one, with these versions"
+                return self._fix(python, pins, f"{fault.why}, {remark}")
+            if not (lacking := self._missing - then.keys()):
+                break
+            lines = [*lines, *sorted(lacking)]
+        return None
 
     def _older_releases(
         self, fault: PythonFault, python: str
@@ -167,6 +195,9 @@ class PythonSearch:
         problems = ["the packages could not be installed"]
         if made:
             report = self._check(made, quick=False)
+            effects = {e for fault in report.faults for e in (*fault.explains, *fault.symptom_of)}
+            missing = (n for n in self._candidates.installed if f"missing:{n}" in effects)
+            self._missing = {name for name in missing if not self._candidates.has_own_source(name)}
             problems = [fault.message for fault in report.faults if fault.severity == "error"]
             problems += (check.summary for check in report.checks if check.status == "unknown")
             problems += (f.message for f in report.findings if f.subject == "trial")

@@ -11,8 +11,6 @@ from envdoctor.search.candidates import Candidates
 from envdoctor.search.outcome import SearchStopped
 from envdoctor.search.version_ranges import bisect
 
-_LARGEST_TO_BISECT = 300 << 20
-
 
 class Limits(NamedTuple):
     """What the search has learned on its way, which spares tries."""
@@ -62,7 +60,7 @@ class Refining:
         known = filter(None, (failing, self._candidates.installed.get(name)))
         high = next((version for version in known if Version(version) > Version(chosen)), "")
         release = self._candidates.newest(name, f"=={chosen}")
-        if release and release.size < _LARGEST_TO_BISECT:
+        if release and not release.is_large:
             bisect(self._candidates, name, chosen, high, functools.partial(self._works, name))
 
     def _works(self, name: str, version: str) -> bool:

@@ -178,11 +178,19 @@ class Strategy:
                 failing = version if is_older else failing
                 if is_older and is_likely:
                     self._limits.failing[name] = version
+            elif is_too_old and self._is_too_late(state, name, failure):
+                return
             elif has_room_above:
                 newest = self._newest_without(failure, state, name, version, failing)
                 yield from filter(None, [newest, attempt if is_too_old else None])
                 if newest or attempt:
                     return
+
+    def _is_too_late(self, state: Attempt, name: str, failure: ImportFailure) -> bool:
+        """Whether all its wheels are later than the code, and too large to bisect."""
+        date = self.date_of(state, tuple(other for other in failure.callers if other != name))
+        first = self._candidates.oldest(name)
+        return bool(first and first.is_large and date and self._candidates.came_after(name, date))
 
     def _newest_without(
         self, failure: ImportFailure, state: Attempt, name: str, low: str, high: str

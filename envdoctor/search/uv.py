@@ -36,6 +36,11 @@ class Release(NamedTuple):
     """It has no wheel for the target."""
     size: int = 0
 
+    @property
+    def is_large(self) -> bool:
+        """Whether it takes too long to download on the off chance."""
+        return self.size >= 300 << 20
+
 
 class UvRunner:
     """It takes a source release only where no wheel will do, and never one of `compiled`."""

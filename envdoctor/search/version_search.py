@@ -146,6 +146,13 @@ class _Search:
             f.callers not in ((), f.suspects[:1]) and installed >= set(f.suspects) for f in failures
         )
         too_new = [] if own_code else self._strategy.too_new_for(best)
+        pointed = dict.fromkeys(f.suspects[0] for f in failures if f.is_pointed)
+        late = [
+            name
+            for name in filter(is_framework, pointed)
+            if date and not self._candidates.why_held(name)
+            if self._candidates.came_after(name, date)
+        ]
         if own_code:
             why = f"the code was not written for {this}"
         elif self._unresolved:
@@ -154,14 +161,21 @@ class _Search:
             why = f"the requirements have wheels for it, and not for {this}"
         elif blamed := [failure for failure in failures if failure.blames_python]:
             why = f"{blamed[0].top_level} was not written for {this}"
+        elif date and late:
+            why = f"the code is from {date:%Y}, before {listed(late)} had a wheel for {this}"
+            fault = PythonFault(why, date, set(callers) - set(late), needs_older_framework=True)
+            return self._python_for(fault)
         elif too_new:
             why = f"no wheel of {listed(too_new)} for {this} has what the script uses"
         elif not (date and may_be_python) or any(map(is_framework, self._strategy.held)):
             return None
         else:
             why = ""
+        return self._python_for(PythonFault(why, date, callers, own_code, too_new))
+
+    def _python_for(self, fault: PythonFault) -> Fix | None:
         try:
-            fix = self._pythons.find(PythonFault(why, date, callers, own_code, too_new))
+            fix = self._pythons.find(fault)
         except SearchStopped:
             return None
         return fix and vetted_fix(fix)
