@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from envdoctor.base import shell
 from envdoctor.base.secrets import redact
 from envdoctor.base.text import count, unicode_codec
+from envdoctor.model.findings import Fix
 from envdoctor.model.repairs import MoveAside, Remind, Rename, RunInstaller, Step, WriteFile
 from envdoctor.model.report import SCHEMA, finding_to_json
 from envdoctor.output.console import Console
@@ -21,6 +22,7 @@ from envdoctor.repair.session import ONLY_SHOWN, Outcome
 from envdoctor.repair.undo import Reversal, Undoing
 
 _LONGEST_LINE = 2000
+_LONGEST_REPEATED = 400
 
 
 class Terminal(NamedTuple):
@@ -87,6 +89,7 @@ def print_outcome(outcome: Outcome, fix_options: FixOptions, terminal: Terminal)
     for check in outcome.report.checks:
         if check.status == "unknown":
             console.paragraph(f"{check.id}: {check.summary}", console.symbol("unknown"), " ")
+    printed: dict[tuple[str, str | None], str] = {}
     for finding in outcome.report.faults:
         lead = (console.symbol(finding.severity), " left   ")
         reason = outcome.undone.get(finding.key)
@@ -96,7 +99,7 @@ def print_outcome(outcome: Outcome, fix_options: FixOptions, terminal: Terminal)
             console.paragraph(redact(f"{finding.key}: {reason}"), *lead)
             continue
         console.paragraph(f"{finding.key}: {finding.message}", *lead)
-        print_fixes(finding.fixes, console)
+        print_fixes(tuple(_once(fix, finding.key, printed) for fix in finding.fixes), console)
         if fix_options.holds_back(finding) and not fix_options.lossless_only:
             hint = f"This replaces a framework, so fix offers it only with --only {finding.check}"
             console.paragraph(hint, "  ", style="dim")
@@ -107,6 +110,13 @@ def print_outcome(outcome: Outcome, fix_options: FixOptions, terminal: Terminal)
             console.command(redact(reminder.command), indent=6)
     verdict = _verdict(outcome, terminal.dry_run)
     console.paragraph(verdict, style="red" if outcome.undone else "green")
+
+
+def _once(fix: Fix, key: str, printed: dict[tuple[str, str | None], str]) -> Fix:
+    """A command with all the pins of an environment is too long to print for each finding."""
+    first = printed.setdefault((fix.description, fix.command), key)
+    is_repeat = first != key and len(fix.command or "") > _LONGEST_REPEATED
+    return Fix(f"Run the command that is given for {first}") if is_repeat else fix
 
 
 def print_undo_hint(folder: Path, command: str, console: Console) -> None:

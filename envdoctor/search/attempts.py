@@ -11,6 +11,7 @@ from envdoctor.facts.imports.trial import Step
 from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.search.candidates import Candidates, Change
 from envdoctor.search.outcome import SearchStopped
+from envdoctor.search.python_limits import RefusedByPip
 from envdoctor.search.suspects import ImportFailure
 from envdoctor.search.uv import NotBuilt
 
@@ -70,6 +71,9 @@ class Attempts:
             try:
                 self._trials[key] = found = self._proof.failures_with(change)
                 self._tell(Attempt(choices, chosen_first, found))
+            except RefusedByPip as refusal:
+                is_news = self._candidates.exclude(refusal.args)
+                return self.make(choices, most_changes) if is_news else None
             except NotBuilt as reason:
                 self._trials[key] = None
                 self._report(self.count, chosen_first, str(reason))

@@ -60,6 +60,7 @@ class Candidates:
         self._locked = {name: v for name in locked.packages if (v := locked.version(name))}
         self._release = functools.cache(uv.release)
         self._changes: dict[frozenset[str], Change | None] = {}
+        self._excluded: set[str] = set()
         self.required: Mapping[str, Spec] = {}
         """The unmet requirements that each change is to meet."""
 
@@ -146,6 +147,13 @@ class Candidates:
         first = self.oldest(name)
         return bool(first and first.uploaded and first.uploaded > date)
 
+    def exclude(self, constraints: Collection[str]) -> bool:
+        """Keeps every later change within these. Returns whether any of them is new."""
+        is_news = not self._excluded.issuperset(constraints)
+        self._excluded.update(constraints)
+        self._changes.clear()
+        return is_news
+
     def change_for(self, specifiers: Mapping[str, str]) -> Change | None:
         """Returns what must be installed to meet these, or None if nothing can.
 
@@ -226,6 +234,7 @@ class Candidates:
             lines = [r.spec.specifier for r in on_it if r.line and r.binding]
             if any(lines) and name != "python" and name not in held:
                 yield name + joined_specifier(lines)
+        yield from sorted(self._excluded)
         # No release is below 0, so a private name is never taken from the common index.
         yield from (f"{name}<0" for name in self._private if name not in self.installed)
 

@@ -1,6 +1,7 @@
 """Finds another Python for what no version can cure on the target's."""
 
 import datetime
+import tempfile
 import time
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -24,6 +25,7 @@ from envdoctor.model.findings import Fix
 from envdoctor.model.report import Report
 from envdoctor.model.settings import Settings
 from envdoctor.search.candidates import Candidates
+from envdoctor.search.python_limits import exclusions_for
 from envdoctor.search.uv import UvRunner
 from envdoctor.search.version_ranges import series_of
 
@@ -104,7 +106,7 @@ class PythonSearch:
             if self._passes(python, program, newest):
                 return self._fix(python, more, f"{passed} in one")
             if date and lines:
-                then = self._uv.resolve(lines, python_version=python, before=date)
+                then = self._pins_of(date, python, program, lines)
                 if then and then != newest and self._passes(python, program, then):
                     pins = [Spec(name, f"=={version}") for name, version in then.items()]
                     return self._fix(python, pins, f"{passed} in one, with these versions")
@@ -117,7 +119,7 @@ class PythonSearch:
     ) -> Fix | None:
         """Tries the packages of the date, and again with those that they import undeclared."""
         before = fault.date and fault.date + datetime.timedelta(days=1)
-        while then := self._uv.resolve(lines, python_version=python, before=before):
+        while then := self._pins_of(before, python, program, lines):
             pins = [Spec(name, f"=={version}") for name, version in then.items()]
             if program is None:
                 remark = "It was not tried, since it is not installed"
@@ -128,6 +130,23 @@ class PythonSearch:
             if not (lacking := self._missing - then.keys()):
                 break
             lines = [*lines, *sorted(lacking)]
+        return None
+
+    def _pins_of(
+        self, date: datetime.datetime | None, python: str, program: Path | None, lines: list[str]
+    ) -> dict[str, str] | None:
+        """Returns the versions of the date that pip, too, will install for that Python."""
+        excluded: list[str] = []
+        while pins := self._uv.resolve(lines, excluded, python_version=python, before=date):
+            with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+                if program:
+                    wanted = (f"{name}=={version}" for name, version in pins.items())
+                    self._uv.make_environment(program, Path(folder), wanted)
+                records = Path(folder).glob("[Ll]ib/**/site-packages/*.dist-info")
+                more = set(exclusions_for(records, f"{python}.99")).difference(excluded)
+            if not more:
+                return pins
+            excluded += more
         return None
 
     def _older_releases(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from envdoctor.base.files import names_in
 from envdoctor.base.process import Children
+from envdoctor.base.text import dotted
 from envdoctor.engine.facts import Facts
 from envdoctor.facts.imports.importer import Importer
 from envdoctor.facts.packages.file_lists import FileLists, top_levels_of
@@ -19,6 +20,7 @@ from envdoctor.facts.python.site import Site
 from envdoctor.model.settings import Settings
 from envdoctor.search.candidates import Change
 from envdoctor.search.outcome import SearchStopped
+from envdoctor.search.python_limits import RefusedByPip, exclusions_for
 from envdoctor.search.uv import UvRunner, python_in
 
 _LONGEST_TRIAL = 300.0
@@ -86,6 +88,11 @@ class Shadow:
         if key not in self._mirrors:
             hidden = frozenset(itertools.chain.from_iterable(map(self._files_of, change)))
             layers = list(map(_Layer, self.unpacked(change)))
+            records = (record for layer in layers for record in layer.folder.glob("*.dist-info"))
+            if excluded := exclusions_for(
+                records, dotted(self._target.get(Interpreter).version[:3])
+            ):
+                raise RefusedByPip(*excluded)
             mirror = self._scratch / f"try-{len(self._mirrors)}" / "site-packages"
             _link(mirror, [*layers, _Layer(self._site_folder, hidden)])
             self._mirrors[key] = mirror
