@@ -136,7 +136,9 @@ def test_a_pinned_package_stays_and_what_it_imports_goes_back(shell):
     shell.write("requirements.txt", "imbalanced-learn==0.10.1")
     shell.write("train.py", "import imblearn")
     assert shell.run("python train.py").failed
-    shell.cure(only_fault(shell, "packages.compatibility"))
+    search, install, *_ = only_fault(shell, "packages.compatibility").fixes
+    assert search["command"].endswith("envdoctor fix train.py")
+    assert shell.run(f"{install['command']} && python train.py").succeeded
     assert version_of(shell, "imblearn") == "pinned"
 
 

@@ -89,9 +89,10 @@ def versions_fit(
         finding = _finding(
             subject, group, why, fixes, _also_explained(group, other, packages, graph)
         )
-        # The search knows no more of an add-on's builds than its own fix does.
+        # The search knows no more of an add-on's builds than its own fix does, and moves no pin.
         is_add_on = isinstance(group[0][1], BuiltForAnotherTorch)
-        if finding.severity == "error" and settings.script and not is_add_on:
+        can_search = not (is_add_on or _pins_all(project, [other, _name(group[0][0])]))
+        if finding.severity == "error" and settings.script and can_search:
             blamed = None if any(fix.wishes for fix in fixes) else packages.get(other)
             search = search_for_version_of(blamed, packages, own, settings)
             fixes = with_search(fixes, search, _packages_of(group), graph, project, settings)
@@ -99,6 +100,11 @@ def versions_fit(
         yield finding
     if untried := failures.untried(*_CAUSES):
         raise CannotTell(f"could not try {untried}, which may not import")
+
+
+def _pins_all(project: Project | None, names: list[str]) -> bool:
+    lines = [project.named(name) if project else None for name in names]
+    return all(line and line.spec.specifier.startswith("==") for line in lines)
 
 
 def _name(failure: FailedImport) -> str:
