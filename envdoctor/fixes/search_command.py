@@ -61,9 +61,11 @@ def with_search(
     wanted = (project_of(wish.requirement) for wish in known[0].wishes if isinstance(wish, Install))
     if not knowledge.table("compatibility")["torch"]["builds"].keys().isdisjoint(wanted):
         return list(known)  # the search cannot build against the environment's torch
-    lines = (line for line in project.requirements if line.role == "main") if project else ()
-    from_an_index = (p.name for p in failing if p.installer in ("pip", "uv", "poetry"))
-    is_required = not graph.with_dependants(from_an_index).isdisjoint(line.name for line in lines)
+    # A lock file has kept the other dependencies at the versions that once worked together.
+    lines = project.requirements if project and not project.locks else ()
+    required = (line.name for line in lines if line.role == "main")
+    from_an_index = (p.name for p in failing if p.installer in ("pip", "uv"))
+    is_required = not graph.with_dependants(from_an_index).isdisjoint(required)
     if not (is_required and settings.script) or settings.quick:
         return [*known, search._replace(search="preferred")]
     description = f"{search.description}, since another failure may follow this one"

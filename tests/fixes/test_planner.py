@@ -163,3 +163,18 @@ def test_a_build_that_imports_torch_comes_after_torch(shell, listed):
     assert "No module named 'torch'" in shell.run("pip install -r requirements.txt").output
     shell.cure(shell.check(only="packages.requirements").faults[0])
     assert shell.python("import flash_attn, torch").succeeded
+
+
+def test_torch_sparse_comes_with_the_torch_scatter_that_it_imports(shell):
+    venv = shell.venv(pip=True)
+    install_wheel(shell, venv, "torch", "2.4.1")
+    install_wheel(shell, venv, "graphs", files={"graphs.py": "import torch_sparse"})
+    sparse = {"torch_sparse.py": "import torch_scatter"}
+    build_wheel(shell.wheelhouse, "torch-sparse", files=sparse)
+    build_wheel(shell.wheelhouse, "torch-scatter")
+    build_wheel(shell.wheelhouse, "wheel")
+    shell.write("requirements.txt", "graphs==1.0")
+    shell.write("train.py", "import graphs")
+    finding = only_fault(shell, "python.imports")
+    assert "may compile torch-sparse and torch-scatter" in finding.text
+    assert shell.run(f"{finding.command} && python train.py").succeeded

@@ -102,8 +102,9 @@ def imports_work(
 
     It follows the imports of a script or notebook through the project's own modules, without
     running them. A child process then imports the installed packages that the script is certain to
-    import, and looks up the names and keyword arguments that it uses. This step is called the
-    trial. `--quick` and `healthcheck` skip it, and only read the files on disk.
+    import, and looks up the names and keyword arguments that it uses, and those that the library
+    functions which it calls are certain to use. This step is called the trial. `--quick` and
+    `healthcheck` skip it, and only read the files on disk.
 
     With a folder or no argument it starts from that folder's own scripts (not its tests or
     `setup.py`), and since they may never run, their faults are warnings. It also imports the
