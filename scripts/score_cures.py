@@ -4,12 +4,17 @@ The rows are those of score_drift.py. Each broken one is built afresh, with its 
 project's requirements.txt. One round runs `envdoctor check train.py`, and then the first command of
 each error. A row is cured if the script then runs and the pinned version is still there. It is
 harmed if a package that could be imported before no longer can.
+
+A script that fails inside a library's call is harder for `check`, which runs no script, so the
+totals are also given without such rows. With --explain only they are scored, and the round is
+`envdoctor explain` on the failed run's output, and then the first command of the first diagnosis.
 """
 
 import argparse
 import json
 import math
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -37,8 +42,10 @@ os._exit(0)"""
 class Score(NamedTuple):
     cured_in_round: int
     """0 if it was not."""
-    foreseen: bool
-    """Whether `check` reported an error."""
+    in_call: bool
+    """Whether the script failed inside a library's call."""
+    reported: bool
+    """Whether `check` gave an error, or `explain` a diagnosis."""
     seconds: float
     cpu_seconds: float
     changed: list[str]
@@ -58,6 +65,20 @@ def build_afresh(row: drift.Row, folder: Path) -> None:
         (drift.site_packages(folder) / "torch-stack.pth").write_text(f"{below}\n")
 
 
+def fails_in_call(traceback: str) -> bool:
+    """Whether train.py's failing line is no import, and the error was raised in another file."""
+    frames = re.findall(r'^  File "(.+)", line \d+.*\n(?:    (.*))?', traceback, re.MULTILINE)
+    in_script = [Path(file).name == "train.py" and "-packages/" not in file for file, _ in frames]
+    lines = [line for (_, line), is_own in zip(frames, in_script, strict=True) if is_own]
+    return bool(lines) and not in_script[-1] and not lines[-1].startswith(("import ", "from "))
+
+
+def first_diagnosis(log: str, project: Path, env: dict[str, str]) -> list[dict[str, Any]]:
+    (project / "log").write_text(log, "utf-8")
+    done = drift.call(drift.BIN / "envdoctor", "explain", "--json", "log", cwd=project, env=env)
+    return list(json.loads(done.stdout)["diagnoses"][:1])
+
+
 def reported_errors(project: Path, env: dict[str, str]) -> list[dict[str, Any]]:
     done = drift.call(drift.BIN / "envdoctor", "check", "train.py", "--json", cwd=project, env=env)
     return [f for f in json.loads(done.stdout)["findings"] if f["severity"] == "error"]
@@ -66,12 +87,13 @@ def reported_errors(project: Path, env: dict[str, str]) -> list[dict[str, Any]]:
 def printed_commands(errors: list[dict[str, Any]]) -> list[str]:
     firsts = (next(filter(None, (fix["command"] for fix in f["fixes"])), "") for f in errors)
     commands = dict.fromkeys(filter(None, firsts))
-    return [f"{line} --yes" if "envdoctor fix" in line else line for line in commands]
+    return [line.replace("envdoctor fix", "envdoctor fix --yes", 1) for line in commands]
 
 
 def score_row(
     row: drift.Row, fields: dict[str, Any], scratch: Path, options: argparse.Namespace
-) -> Score:
+) -> Score | None:
+    """Returns None for a row that --explain leaves out."""
     folder, project = scratch / "env", scratch / "project"
     build_afresh(row, folder)
     project.mkdir()
@@ -81,9 +103,20 @@ def score_row(
     (project / "requirements.txt").write_text(fields["requirement"] if is_pinned else name, "utf-8")
     env = {**os.environ, "PATH": f"{folder / 'bin'}:/usr/bin:/bin", "VIRTUAL_ENV": str(folder)}
     env["PIP_COMPILE"] = "0"  # like uv, which built the environment
-    errors = reported_errors(project, env)
+    env.update(drift.NO_TELEMETRY)
+    failed = drift.call(*drift.offline(), "python", "train.py", cwd=project, env=env)
+    if not failed.returncode:
+        raise drift.Unscored("the script runs in the new environment")
+    in_call = fails_in_call(failed.stderr)
+    if not options.explain:
+        errors = reported_errors(project, env)
+    elif in_call:
+        errors = first_diagnosis(failed.stderr, project, env)
+    else:
+        return None
     if options.verbose:
-        print(f"--- {row.name}", *(f"check: {error['message']}" for error in errors), sep="\n")
+        messages = (f"reported: {error.get('message') or error['cause']}" for error in errors)
+        print(f"--- {row.name}", *messages, sep="\n")
     before, seconds, cpu_seconds, cured_in = installed_in(folder), 0.0, 0.0, 0
     for number in range(1, options.rounds + 1):
         direct = [f"{drift.BIN / 'envdoctor'} fix train.py --yes"]
@@ -105,7 +138,7 @@ def score_row(
             break
     changed = sorted(installed_in(folder) - before)
     harm = harmed(row, folder) if changed or gone else []
-    return Score(cured_in, bool(errors), seconds, cpu_seconds, changed, harm)
+    return Score(cured_in, in_call, bool(errors), seconds, cpu_seconds, changed, harm)
 
 
 def harmed(row: drift.Row, folder: Path) -> list[str]:
@@ -142,7 +175,21 @@ def print_score(row: drift.Row, score: Score) -> None:
     verdict = {0: "NOT CURED", 1: "cured"}.get(score.cured_in_round, "LATER")
     harm = f"  HARMED {' '.join(score.harmed)}" if score.harmed else ""
     times = f"{score.seconds:4.0f} s {score.cpu_seconds:4.0f} CPU s"
-    print(f"{verdict:<11}{times}  {row.name:<32} {' '.join(score.changed)}{harm}", flush=True)
+    name = f"{row.name} (in a call)" if score.in_call else row.name
+    print(f"{verdict:<11}{times}  {name:<32} {' '.join(score.changed)}{harm}", flush=True)
+
+
+def print_totals(title: str, scores: list[Score]) -> None:
+    cures = [score for score in scores if score.cured_in_round == 1]
+    low, high = wilson_interval(len(cures), len(scores))
+    share = f"{len(cures) / len(scores):.0%}, 95% interval {low:.0%} to {high:.0%}"
+    print(f"{title}: {len(cures)} of {len(scores)} cured in one round ({share})")
+    print(f"  reported: {sum(score.reported for score in scores)}")
+    print(f"  harmed: {sum(bool(score.harmed) for score in scores)}")
+    if cures:
+        print(f"  median time of a cure: {statistics.median(s.seconds for s in cures):.0f} s")
+        print(f"  median CPU time: {statistics.median(s.cpu_seconds for s in cures):.0f} s")
+        print(f"  median packages changed: {statistics.median(len(s.changed) for s in cures):g}")
 
 
 def main() -> int:
@@ -151,6 +198,7 @@ def main() -> int:
     add("files", nargs="+", type=Path, metavar="FILE.jsonl")
     add("-k", "--select", action="append", metavar="TEXT", help="only names with this; repeatable")
     add("--direct", action="store_true", help="run `envdoctor fix train.py`, whatever check says")
+    add("--explain", action="store_true", help="follow `explain`, on the rows that fail in a call")
     add("--rounds", type=int, default=2, help="later ones run `envdoctor fix train.py`")
     add("-v", "--verbose", action="store_true", help="all that the commands printed")
     options = parser.parse_args()
@@ -165,23 +213,19 @@ def main() -> int:
                 if not drift.real_failure(row, drift.build(row)):
                     continue
                 with tempfile.TemporaryDirectory(prefix="cures") as scratch:
-                    scores.append(score_row(row, fields, Path(scratch), options))
-                print_score(row, scores[-1])
+                    score = score_row(row, fields, Path(scratch), options)
+                if score:
+                    scores.append(score)
+                    print_score(row, score)
             except (drift.Unscored, OSError, ValueError, subprocess.TimeoutExpired) as reason:
                 print(f"{'NOT SCORED':<11}{row.name}: {reason}", flush=True)
                 unscored += 1
-    cures = [score for score in scores if score.cured_in_round == 1]
-    print(f"{len(cures)} of {len(scores)} cured in one round, {unscored} not scored")
     if scores:
-        low, high = wilson_interval(len(cures), len(scores))
-        print(f"share: {len(cures) / len(scores):.0%}, 95% interval {low:.0%} to {high:.0%}")
-    print(f"{sum(score.foreseen for score in scores)} had an error from check")
-    print(f"{sum(bool(score.harmed) for score in scores)} harmed")
-    if cures:
-        print(f"median time of a cure: {statistics.median(s.seconds for s in cures):.0f} s")
-        print(f"median CPU time: {statistics.median(s.cpu_seconds for s in cures):.0f} s")
-        print(f"median packages changed: {statistics.median(len(s.changed) for s in cures):g}")
-    return 2 if unscored else int(len(cures) < len(scores) or any(s.harmed for s in scores))
+        print_totals("All", scores)
+    if len({score.in_call for score in scores}) == 2:
+        print_totals("Not in a call", [score for score in scores if not score.in_call])
+    print(f"{unscored} not scored")
+    return 2 if unscored else int(any(s.cured_in_round != 1 or s.harmed for s in scores))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from scripts.score_cures import fails_in_call, wilson_interval
 from tests.support.tools import PROJECT, base_python
 
 FILES = sorted((PROJECT / "tests" / "drift").glob("*.jsonl"))
@@ -68,3 +69,26 @@ def test_rows_have_their_own_names_and_only_plain_pins(path):
     names = {row.get("name") or (row["requirement"], row["python"]) for row in rows}
     assert len(names) == len(rows)
     assert all("==" in pin and "/" not in pin for row in rows for pin in row["lock"])
+
+
+@pytest.mark.parametrize(
+    ("script", "in_call"),
+    [
+        ("import broken", False),
+        ("import json\njson.absent", False),
+        ("import json\njson.loads(absent=1)", False),
+        ("import json\njson.loads('{')", True),
+    ],
+)
+def test_a_failure_inside_a_call_is_told_by_its_traceback(tmp_path, script, in_call):
+    (tmp_path / "broken.py").write_text("import json\njson.loads('{')")
+    (tmp_path / "train.py").write_text(script)
+    done = subprocess.run(
+        [sys.executable, "train.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode
+    assert fails_in_call(done.stderr) == in_call
+
+
+def test_the_interval_is_wilsons():
+    assert wilson_interval(8, 10) == pytest.approx((0.490, 0.943), abs=0.001)
