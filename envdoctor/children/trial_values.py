@@ -2,13 +2,13 @@
 
 import ast
 
+from trial_keywords import FunctionType
 from trial_names import UNKNOWN, ModuleType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-FunctionType = type(lambda: None)
 CONSTANTS = (type(None), bool, int, float, str)
 LITERALS = ("Constant", "NameConstant", "Num", "Str")
 

@@ -11,7 +11,7 @@ import trial_keywords
 import trial_names
 
 del sys.path[0]
-for own in ("calls", "guards", "keywords", "names", "values"):
+for own in ("calls", "guards", "keywords", "names", "source", "values"):
     del sys.modules["trial_" + own]
 
 import os

@@ -15,7 +15,8 @@ from envdoctor.search.command_runs import CommandRun, UsersCommand
 from envdoctor.search.final_fix import fix_for, say_pins
 from envdoctor.search.outcome import SearchStopped
 from envdoctor.search.search_tools import SearchTools, last_commit, search_tools
-from envdoctor.search.strategy import Dates, Strategy
+from envdoctor.search.strategy import Strategy
+from envdoctor.search.timeline import Dates
 
 _MOST_SECONDS = 3600.0
 _LEAST_WAITS = 15

@@ -1,8 +1,6 @@
 """The order of the tries: find any change that works, one failure after another."""
 
-import datetime
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -12,23 +10,19 @@ from envdoctor.search.candidates import Candidates
 from envdoctor.search.outcome import SearchStopped
 from envdoctor.search.refining import Limits, Refining
 from envdoctor.search.suspects import ImportFailure
-from envdoctor.search.version_ranges import bisect, steps_back
+from envdoctor.search.timeline import Dates, Timeline
+from envdoctor.search.version_ranges import bisect
 
 _TRIES_A_STAGE = 24
 _MOST_SUSPECTS = 3
 _TRIES_A_GUESS = 2
 
 
-class Dates(NamedTuple):
-    as_of: datetime.datetime | None
-    """When the user says that it last worked."""
-    last_commit: datetime.datetime | None
-
-
 class Strategy:
     def __init__(self, candidates: Candidates, attempts: Attempts, dates: Dates) -> None:
-        self._candidates, self._attempts, self._dates = candidates, attempts, dates
+        self._candidates, self._attempts = candidates, attempts
         self._limits = Limits(set(), {})
+        self.timeline = Timeline(candidates, dates, self._limits)
         self._last_try = 0
         self._came_back: object = None
         """A failure that seemed cured, and that curing a later one has brought to light again."""
@@ -54,18 +48,6 @@ class Strategy:
         if not state.choices or any(failure.is_harm for failure in state.failures):
             return state
         return Refining(self._candidates, attempts, state).best(self._limits)
-
-    def date_of(self, state: Attempt, names: tuple[str, ...]) -> datetime.datetime | None:
-        """Returns the time of the oldest of these packages, or else of the project."""
-        if self._dates.as_of:
-            return self._dates.as_of
-        # The newest release of what was missing says nothing of when the project worked.
-        dated = (
-            n for n in names if n in self._candidates.installed or self._candidates.why_held(n)
-        )
-        versions = ((name, self._version_in(state, name)) for name in dated)
-        dates = (self._candidates.released(name, v) for name, v in versions if v)
-        return min(filter(None, dates), default=self._dates.last_commit)
 
     def too_new_for(self, state: Attempt) -> list[str]:
         """Returns the packages that lack what the script uses, even in their oldest wheel here."""
@@ -154,7 +136,7 @@ class Strategy:
             yield from self._older(state, name, failure, is_likely=False)
 
     def _newer(self, state: Attempt, name: str, failure: ImportFailure) -> Iterator[Attempt]:
-        current = self._version_in(state, name)
+        current = self.timeline.version_in(state, name)
         if current and (newer := self._candidates.newest(name, f">{current}")):
             attempt = self._try(state, name, newer.version)
             if attempt and not self._has(attempt, failure):
@@ -164,8 +146,8 @@ class Strategy:
         self, state: Attempt, name: str, failure: ImportFailure, *, is_likely: bool
     ) -> Iterator[Attempt]:
         """Goes back until the failure is gone, and then up again if that was too far."""
-        failing = self._version_in(state, name)
-        for count, version in enumerate(self._versions_to_try(state, name, failure)):
+        failing = self.timeline.version_in(state, name)
+        for count, version in enumerate(self.timeline.versions_to_try(state, name, failure)):
             if self._is_spent or (count >= _TRIES_A_GUESS and not is_likely):
                 return
             attempt = self._try(state, name, version)
@@ -178,19 +160,13 @@ class Strategy:
                 failing = version if is_older else failing
                 if is_older and is_likely:
                     self._limits.failing[name] = version
-            elif is_too_old and self._is_too_late(state, name, failure):
+            elif is_too_old and self.timeline.is_too_late(state, name, failure):
                 return
             elif has_room_above:
                 newest = self._newest_without(failure, state, name, version, failing)
                 yield from filter(None, [newest, attempt if is_too_old else None])
                 if newest or attempt:
                     return
-
-    def _is_too_late(self, state: Attempt, name: str, failure: ImportFailure) -> bool:
-        """Whether all its wheels are later than the code, and too large to bisect."""
-        date = self.date_of(state, tuple(other for other in failure.callers if other != name))
-        first = self._candidates.oldest(name)
-        return bool(first and first.is_large and date and self._candidates.came_after(name, date))
 
     def _newest_without(
         self, failure: ImportFailure, state: Attempt, name: str, low: str, high: str
@@ -210,55 +186,14 @@ class Strategy:
         bisect(self._candidates, name, low, high, is_before_the_fault)
         return found[-1] if found else None
 
-    def _versions_to_try(self, state: Attempt, name: str, failure: ImportFailure) -> Iterator[str]:
-        """Yields what is known to work, the release of the failure's time, and older ones."""
-        candidates, current = self._candidates, self._version_in(state, name)
-        known_range = failure.known_range if failure.suspects[:1] == (name,) else ""
-        if known_range or not current:
-            latest = candidates.newest(name, known_range)
-            if latest and latest.version != current:
-                self._limits.newest_possible.add((name, latest.version))
-                yield (current := latest.version)
-        if not current:
-            return
-        date = self.date_of(state, tuple(other for other in failure.callers if other != name))
-        then = candidates.as_of(name, date) if date else None
-        if then and Version(then.version) != Version(current):
-            yield then.version
-            current = min(current, then.version, key=Version)
-        yield from steps_back(candidates, name, current)
-
     def _as_of_date(self, state: Attempt) -> Attempt | None:
-        """Takes all that the failing packages require back to the time of the outermost."""
-        failure, specifiers = self._first_failure(state), {}
-        date = self.date_of(state, failure.callers[-1:])
-        nearest_first = dict.fromkeys((*failure.suspects, *sorted(failure.required)))
-        for name in nearest_first if date else ():
-            current = self._version_in(state, name)
-            if is_framework(name) and not failure.blames_python:
+        failure = self._first_failure(state)
+        if self.timeline.date_of(state, failure.callers[-1:]) and not failure.blames_python:
+            for name in filter(is_framework, sorted(failure.required)):
                 self._may_move(name)  # which notes that it was held
-            if current and not self._candidates.why_held(name):
-                then = self._candidates.as_of(name, date) if date else None
-                if then and Version(then.version) < Version(current):
-                    specifiers[name] = f"<={then.version}"
-        if not specifiers:
-            return None
-        chosen = {name: f"=={version}" for name, version in state.choices.items()}
-        change = self._candidates.change_for(self._with_fitting(chosen, list(specifiers.items())))
-        choices = {
-            n: v for n, v in (change or {}).items() if n in chosen or state.change.get(n) != v
-        }
+        choices = self.timeline.choices_of_the_time(state, failure)
         attempt = self._attempts.make(choices) if choices else None
         return self._attempts.with_harm(attempt) if attempt else None
-
-    def _with_fitting(self, kept: dict[str, str], more: list[tuple[str, str]]) -> dict[str, str]:
-        """Adds those of the ranges that can be met together. A few may have no wheel that fits."""
-        if self._candidates.change_for(kept | dict(more)) is not None:
-            return kept | dict(more)
-        half = len(more) // 2
-        return (
-            self._with_fitting(self._with_fitting(kept, more[:half]), more[half:]) if half else kept
-        )
 
     def _try(self, state: Attempt, name: str, version: str) -> Attempt | None:
         choices = {**state.choices, name: version}
@@ -290,9 +225,6 @@ class Strategy:
 
     def _first_failure(self, state: Attempt) -> ImportFailure:
         return self._attempts.open_failures(state)[0]
-
-    def _version_in(self, state: Attempt, name: str) -> str:
-        return state.change.get(name) or self._candidates.installed.get(name, "")
 
     def _may_move(self, name: str) -> bool:
         for tied in filter(None, (name, framework_changed_with(name))):

@@ -22,8 +22,9 @@ from envdoctor.search.outcome import SearchResult, SearchStopped
 from envdoctor.search.proof import Proof
 from envdoctor.search.python_search import PythonFault, PythonSearch
 from envdoctor.search.search_tools import SearchTools, last_commit, search_tools
-from envdoctor.search.strategy import Dates, Strategy
+from envdoctor.search.strategy import Strategy
 from envdoctor.search.suspects import ImportFailure
+from envdoctor.search.timeline import Dates
 
 _MOST_SECONDS = 900.0
 
@@ -139,7 +140,7 @@ class _Search:
         failures = failures if best.failures else []
         this = f"Python {dotted(self._target.get(Interpreter).version[:2])}"
         callers = tuple(failure.callers[-1] for failure in failures if failure.callers)
-        date, own_code = self._strategy.date_of(best, callers), self._options.own_code
+        date, own_code = self._strategy.timeline.date_of(best, callers), self._options.own_code
         # Neither the script's own use of a name nor a missing package points to the Python.
         installed = self._candidates.installed.keys()
         may_be_python = any(

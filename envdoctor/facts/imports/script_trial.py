@@ -195,7 +195,9 @@ def _always_read(interpreter: Interpreter, importer: Importer) -> Iterator[str]:
     yield from (str(interpreter.executable), str(interpreter.prefix / "pyvenv.cfg"))
     yield from ("/etc/ld.so.cache", "/etc/ld.so.preload", *importer.search_path)
     yield from filter(None, entries_of("LD_LIBRARY_PATH", interpreter.variables))
-    parts = (f"trial_{part}" for part in ("calls", "guards", "keywords", "names", "values"))
+    parts = (
+        f"trial_{part}" for part in ("calls", "guards", "keywords", "names", "source", "values")
+    )
     yield from map(str, map(child_script, ("try_import", *parts)))
     for folder in importer.search_path:
         yield from (

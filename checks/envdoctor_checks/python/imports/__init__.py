@@ -32,17 +32,17 @@ from envdoctor.native import Importer
 from envdoctor.project import Project
 from envdoctor.source import Source, Use
 from envdoctor_checks.python.imports.call_needs import UnmetCall, unmet_call_finding, unmet_calls
-from envdoctor_checks.python.imports.failures import (
-    FailureFindings,
-    Failures,
-    is_inconclusive,
-    why_inconclusive,
-)
+from envdoctor_checks.python.imports.failures import FailureFindings
 from envdoctor_checks.python.imports.findings import MissingModuleFindings
 from envdoctor_checks.python.imports.missing_modules import Absent, AbsentModuleSearch
 from envdoctor_checks.python.imports.module_locations import ModuleLocations, locations_of
 from envdoctor_checks.python.imports.removed_names import Removal, removal_finding, removed_apis
 from envdoctor_checks.python.imports.syntax import UnparsedFiles, syntax_findings
+from envdoctor_checks.python.imports.trial_failures import (
+    Failures,
+    is_inconclusive,
+    why_inconclusive,
+)
 
 
 class Imports(NamedTuple):
