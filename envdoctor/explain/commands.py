@@ -30,11 +30,12 @@ def search_wish(project: str, script: str | None, *, by_running: bool = False) -
     where = "Where it failed" if script else "In the project's folder where it failed"
     description = f"{where}, search for versions that work"
     words = [f"./{script}" if script.startswith("-") else script] if script else []
-    wish = Search(project)
+    wish = (SearchByRunning if by_running else Search)(project)
     if by_running and words:
         description += f"; {RUNS_THE_SCRIPT}"
         words += ["--run", shell.command("python", words[0])]
-        wish = SearchByRunning(project)
+    elif by_running:
+        description += "; if it finds nothing, add --run with the command that failed"
     if is_framework(project):
         description += f" (this may replace {project})"
         words += ["--only", "python.imports"]

@@ -176,12 +176,17 @@ def _caller(message: Message, provider: str) -> Frame | None:
 
 def _search(message: Message, provider: str) -> tuple[Fix, ...]:
     """The plain search tries the project's imports, names and keywords, and calls nothing."""
-    importing = any(frame.package and frame.function == "<module>" for frame in message.frames)
-    is_a_name = re.search(r"import name|module |keyword|was removed", message.text)
-    in_call = message.culprit is not None and message.culprit.in_library
-    if message.script and not importing and (in_call or not is_a_name):
-        return search_by_running(message, provider)
-    return (search_wish(provider, message.script),) if importing or is_a_name else ()
+    frames = [frame for frame in message.frames if frame.package or not frame.in_library]
+    last_own = max((n for n, frame in enumerate(frames) if not frame.in_library), default=-1)
+    entered = frames[last_own + 1].function if frames[last_own + 1 :] else ""
+    if entered == "<module>":
+        # With no frame of the project, a library may have made the import inside a call.
+        return (search_wish(provider, message.script, by_running=last_own < 0),)
+    if re.search(r"import name|module |keyword|was removed", message.text):
+        culprit = message.culprit
+        in_call = entered not in ("", "__getattr__") and bool(culprit and culprit.in_library)
+        return (search_wish(provider, message.script, by_running=in_call),)
+    return search_by_running(message, provider)
 
 
 def search_by_running(message: Message, provider: str = "") -> tuple[Fix, ...]:
