@@ -41,7 +41,8 @@ _PATTERNS = (
     ),
     (
         _SETTING_HINTS,
-        rf"(?i)({_NOT_A_TOKENIZER}(?:{_SETTING})(?:{_QUOTE})? ?[=:] ?{_QUOTE})[^\s'\"<\[\\]{{6,}}",
+        rf"(?i)({_NOT_A_TOKENIZER}(?:{_SETTING})(?:{_QUOTE})? ?[=:] ?b?{_QUOTE})"
+        r"[^\s'\"<\[\\]{6,}",
     ),
     # Without quotes, a word of prose, a number, a path or a call can follow the same name.
     (
@@ -61,6 +62,18 @@ _PATTERNS = (
         rf"((?:wandb|swanlab)(?:\.exe)?{_NEXT_WORD}login(?:{_NEXT_WORD}--[\w-]{{1,20}}){{0,3}}"
         rf"{_NEXT_WORD}|login\((?:key=)?{_QUOTE})(?!-|[a-z]{{1,12}}\b(?!-))[\w-]{{8,}}",
     ),
+    # Short options hold a password only for these programs.
+    (
+        ("login", "sshpass"),
+        rf"((?:(?:docker|podman|helm|registry){_NEXT_WORD}login|sshpass)[^\n|;&]{{0,200}}?"
+        rf"(?<![\w-])-p{_NEXT_WORD}){_VALUE}+",
+    ),
+    (("mysql",), rf"(mysql\w{{0,9}}\b[^\n|;&]{{0,200}}?(?<![\w-])-p){_VALUE}+"),
+    (
+        ("curl",),
+        rf"(curl\b[^\n|;&]{{0,400}}?(?<![\w-])(?:-u|--user){_NEXT_WORD}[^\s:'\"]{{0,200}}:){_VALUE}+",
+    ),
+    (("cookie",), rf"(?i)(\bcookie(?:{_QUOTE})?: ?b?(?:{_QUOTE})?)[\w.-]{{1,80}}=[^'\"\\\n]+"),
     (_PREFIXES, rf"\b({'|'.join(_PREFIXES)})(?=[\w-]{{0,200}}[A-Z0-9])[\w-]{{16,}}"),
     (
         _COMMON_PREFIXES,

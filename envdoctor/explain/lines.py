@@ -61,9 +61,10 @@ _NEW_RECORD = re.compile(
       | \S{1,300}:\d{1,6}:\s | [-=*~^_]{4}""",
     re.VERBOSE,
 )
-# After these, TensorFlow, JAX and ONNX Runtime go on with the CPU.
+# After these a program goes on: a framework with the CPU, CMake and pytest with their next test.
 WARNING = re.compile(
     r"[a-z]Warning: |failed call to cuInit|CUDA backend failed to initialize|\[W:onnxruntime"
+    r"|Unable to initialize backend '(?:tpu|rocm)|^(?:-- |SKIPPED |XFAIL )|\(trying next\)"
 )
 PROGRESS = re.compile(r"\b(?:epoch|step|iter(?:ation)?)\b\W{0,4}\d|loss\W{1,4}\d", re.IGNORECASE)
 

@@ -83,6 +83,8 @@ class Message:
         first = next((f for f in self.frames if f.package or not f.in_library), None)
         if first is None or first.in_library or first.function != "<module>":
             return None
+        if "ipykernel_" in first.path:  # a notebook's cell
+            return None
         return first.path if first.path.endswith(".py") and first.path.isprintable() else None
 
     @property

@@ -32,6 +32,18 @@ _HANDLED = re.compile(
     r"|\b(?:using|default\w{0,3}|will (?:be|use|not)|disabl\w+|creating|downloading)\b(?!.*fail)"
     r"|\b(?:done|finished|saved|success\w*|completed?)\b"
 )
+# A tally, a step that follows in the same sentence, or a line of CMake's or a web server's.
+_GOES_ON = re.compile(
+    r"(?:failed|found|missing)\w{0,9}\W?(?: \w{1,12})?: \d|\d of \d|\d (?:could|passed|failed(?!:))"
+    r"|[,.;] (?![Ee]xit|[Aa]bort|[Ss]top|[Qq]uit|[Tt]ermin|[Mm]iss)[A-Za-z][a-z]{1,12}ing\b|, use "
+    r"|^-- |code 404",
+    re.IGNORECASE,
+)
+# What a program still prints once it has given up.
+_FAREWELL = re.compile(
+    r"(?i)error|exit|abort|terminat|quit|press any key|please|make sure|check |\btry\b"
+    r"|\bsee\b|请|^\W+$"
+)
 # CPython's own wordings, each of which belongs to one class.
 _WORDINGS = {
     "AttributeError": r"(?:'[\w.]{1,80}' object|(?:module|type object) '[\w.]{1,80}') has no attr",
@@ -104,8 +116,12 @@ def _last_words(block: Block) -> list[tuple[int, str]]:
         below_frame = is_frame
         if is_code or text.startswith("Traceback"):
             continue
-        went_on = _HANDLED.search(text) or lines.PROGRESS.search(text)
-        found = [] if went_on else [(row, text), *found]
+        continues = block.rows[row][:1].isspace() or bool(found and found[0][1].endswith(":"))
+        is_last_word = continues or any(form.search(text) for form in (_STATED, _LOGGED, _FAREWELL))
+        if _HANDLED.search(text) or _GOES_ON.search(text) or lines.PROGRESS.search(text):
+            found = []
+        else:
+            found = [(row, text), *found] if is_last_word else [(row, text)]
     return found[:_LAST_WORDS]
 
 

@@ -13,6 +13,11 @@ from envdoctor.model.wishes import Install
 # A fault in one of these is often only a warning, and the error comes when the GPU is first used.
 _GPU_START = ("driver", "cuda", "cudnn", "gpu-arch", "gpu-visibility", "cpu-build")
 _ABOUT_A_GPU = re.compile(r"cuda|gpu|cudnn", re.IGNORECASE)
+_SELF_CONTAINED = ("module-missing", "gpu-out-of-memory")
+_SELF_CONTAINED_TOPICS = ("shape", "dtype", "autograd")
+# What a failed step leaves behind is a None, or a check of the program's that fails.
+_MAY_FOLLOW = re.compile(r"NoneType|^(?:AssertionError|RuntimeError|Exception|NameError)")
+_DAMAGES_A_RUN = ("index-range", "nan", "gpu-hardware", "gpu-memory", "host-memory", "shm")
 _STEPS_THAT_SHOW_SURVIVAL = 3
 _LINES_OF_ONE_MESSAGE = 12
 _LINES_OF_ONE_ENDING = 40
@@ -21,11 +26,12 @@ _LINES_OF_ONE_ENDING = 40
 def conclude(scan: Scan) -> Explanation:
     sightings = scan.sightings.values()
     seen = [one for one in sightings if not any(_restates(one, other) for other in sightings)]
+    unexplained = None if _run_went_on(scan.aftermath) else scan.unexplained
+    own_exception = scan.own_exception if unexplained else None
+    _demote_logged_before(_self_contained(seen, own_exception), seen)
     # The sort is stable, so among equals the earliest wins: the first rank, the inner error.
     ranked = sorted(seen, key=lambda sighting: _standing(sighting, seen))
     found = tuple(_finished(one, scan) for one in ranked)
-    unexplained = None if _run_went_on(scan.aftermath) else scan.unexplained
-    own_exception = scan.own_exception if unexplained else None
     if not found or (found[0].kind is Kind.HARMLESS and not _run_went_on(scan.after_wrapper)):
         unexplained = unexplained or scan.wrapper
     accounted_for = not unexplained or (ranked and _accounts_for(ranked[0], unexplained, scan))
@@ -42,6 +48,27 @@ def conclude(scan: Scan) -> Explanation:
     )
 
 
+def _self_contained(seen: list[Sighting], own: Diagnosis | None) -> list[Diagnosis]:
+    """Returns the tracebacks whose exception is seldom the consequence of an earlier fault."""
+    known = [
+        one.diagnosis
+        for one in seen
+        if one.signature.id in _SELF_CONTAINED
+        or (one.kind in PRECISE and one.signature.topic in _SELF_CONTAINED_TOPICS)
+    ]
+    plain = [own] if own and not _MAY_FOLLOW.search(own.quote) else []
+    return [diagnosis for diagnosis in (*known, *plain) if diagnosis.location]
+
+
+def _demote_logged_before(endings: list[Diagnosis], seen: list[Sighting]) -> None:
+    """An error that was only logged did not stop a program that later raised such an exception."""
+    for one in seen:
+        last = one.last_seen
+        is_earlier = any(end.file == last.file and end.line > last.line for end in endings)
+        if is_earlier and not one.raised and one.signature.topic not in _DAMAGES_A_RUN:
+            one.only_warned = True
+
+
 def _came_before(own: Diagnosis, best: Sighting) -> bool:
     """Whether a general error of the program only follows from its earlier, separate failure."""
     first = best.diagnosis
@@ -51,7 +78,12 @@ def _came_before(own: Diagnosis, best: Sighting) -> bool:
 
 def _finished(sighting: Sighting, scan: Scan) -> Diagnosis:
     fixes = [fix for fix in sighting.diagnosis.fixes if not _repeats_failed_install(fix, scan)]
-    return replace(sighting.diagnosis, count=sighting.count, kind=sighting.kind, fixes=tuple(fixes))
+    kind = Kind.WARNING if _was_survived(sighting) else sighting.kind
+    return replace(sighting.diagnosis, count=sighting.count, kind=kind, fixes=tuple(fixes))
+
+
+def _was_survived(sighting: Sighting) -> bool:
+    return sighting.kind in (*PRECISE, *VAGUE) and _run_went_on(sighting.aftermath)
 
 
 def _repeats_failed_install(fix: Fix, scan: Scan) -> bool:
@@ -62,11 +94,10 @@ def _repeats_failed_install(fix: Fix, scan: Scan) -> bool:
 def _standing(sighting: Sighting, everything: list[Sighting]) -> float:
     """Returns a sort key, lower for what is nearer the root."""
     effects = [other.kind.order - 0.5 for other in everything if _explains(sighting, other)]
-    survived = sighting.kind in (*PRECISE, *VAGUE) and _run_went_on(sighting.aftermath)
     errors = [other for other in everything if other.kind in VAGUE and other is not sighting]
     if any(_yields_to(sighting, other.last_seen, other.aftermath) for other in errors):
         return Kind.GUESS.order + 0.5
-    return min([(Kind.WARNING if survived else sighting.kind).order, *effects])
+    return min([(Kind.WARNING if _was_survived(sighting) else sighting.kind).order, *effects])
 
 
 def _yields_to(sighting: Sighting, error: Quote, aftermath: list[bytes]) -> bool:

@@ -4,7 +4,7 @@ import codecs
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 LONGEST_RECORD = 8 * 1024 * 1024
 _DOCKER_PIECE = 16 * 1024  # Docker splits a longer line, and only the last piece has a line end.
@@ -26,9 +26,13 @@ _PLAIN_LINE = re.compile(rb"\n[A-Za-z]")
 _JSON_LINE = re.compile(
     rb'^(?:\d[\dT:.+Z-]{10,40} (?:std(?:out|err) [FP] )?)?(\{ ?".*\})[ \t\r]*$\n?', re.MULTILINE
 )
+_TIME = rb"(\d{4}-\d\d-\d\d[T ][\d:.]{8,20}|\d{13})(?=[^\d:.])"
+_JSON_TIME = re.compile(rb'"@?timestamp"\s*(?:,\s*"value"\s*)?:\s*"?' + _TIME)
+_CSV_TIME = re.compile(rb'(?m)^"?' + _TIME)
 _MESSAGE_COLUMNS = ("message", "@message", "textpayload", "log", "msg")
 _SYSLOG_ESCAPES = {b"#015#012": b"\n", b"#012": b"\n", b"#011": b"\t", b"#015": b"\r"}
 _SYSLOG_LINE_END = re.compile(rb"#012(?:[ A-Z]|#012)")
+_Join = Callable[[list[bytes]], bytes]
 _string_at = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -39,14 +43,39 @@ def unwrap_document(chunks: Iterator[bytes], problems: list[str]) -> Iterator[by
     if _DOCUMENT.match(head) and not _PLAIN_LINE.search(head):
         text = head.decode("utf-8", "replace")
         if _FIELD.search(text) or '"cell_type"' in text:
+            if _is_newest_first(_JSON_TIME.findall(head)):
+                return _reversed(_document_messages(chunks, problems, _last_first), problems)
             return _document_messages(chunks, problems)
     header = head[:2000].partition(b"\n")[0].decode("latin-1").strip().lower()
     for delimiter in ",;\t":
         columns = [column.strip('" ') for column in header.split(delimiter)]
         named = [columns.index(name) for name in _MESSAGE_COLUMNS if name in columns]
         if named and columns[1:] and all(re.fullmatch(r"[a-z@_][\w.@ /\"-]*", c) for c in columns):
+            if _is_newest_first(_CSV_TIME.findall(head)):
+                messages = _table_messages(chunks, delimiter, named[0], problems, _last_first)
+                return _reversed(messages, problems)
             return _table_messages(chunks, delimiter, named[0], problems)
     return chunks
+
+
+def _is_newest_first(times: list[bytes]) -> bool:
+    """Cloud consoles export in that order by default."""
+    return times != sorted(times) and times == sorted(times, reverse=True)
+
+
+def _last_first(messages: list[bytes]) -> bytes:
+    return b"".join(reversed(messages))
+
+
+def _reversed(batches: Iterator[bytes], problems: list[str]) -> Iterator[bytes]:
+    kept, size = [], 0
+    for batch in batches:
+        kept.append(batch)
+        size += len(batch)
+        if size > LONGEST_RECORD:
+            problems.append(f"only the newest {LONGEST_RECORD >> 20} MiB of this export were read")
+            break
+    yield from reversed(kept)
 
 
 def unwrap_lines(body: bytes) -> bytes:
@@ -72,7 +101,7 @@ def _unquoted(line: bytes) -> bytes:
 
 def _line_messages(line: re.Match[bytes]) -> bytes:
     messages = _Messages().feed(line[1].decode("utf-8", "surrogateescape"))
-    return messages or line[0]
+    return b"".join(messages) or line[0]
 
 
 class _Messages:
@@ -81,7 +110,7 @@ class _Messages:
     def __init__(self) -> None:
         self.pending, self._in_list = "", False
 
-    def feed(self, more: str) -> bytes:
+    def feed(self, more: str) -> list[bytes]:
         text, position, found = self.pending + more, 0, []
         while True:
             item = _NEXT_IN_LIST.match(text, position) if self._in_list else None
@@ -99,38 +128,46 @@ class _Messages:
             whole = message.endswith("\n") or len(message) == _DOCKER_PIECE
             found.append(message if whole else message + "\n")
         self.pending = text[position:]
-        return _encoded("".join(found))
+        return list(map(_encoded, found))
 
 
-def _document_messages(chunks: Iterator[bytes], problems: list[str]) -> Iterator[bytes]:
+def _document_messages(
+    chunks: Iterator[bytes], problems: list[str], join: _Join = b"".join
+) -> Iterator[bytes]:
     messages = _Messages()
     for text in codecs.iterdecode(chunks, "utf-8", "surrogateescape"):
-        yield messages.feed(text)
+        yield join(messages.feed(text))
         if len(messages.pending) > LONGEST_RECORD:
             problems.append(_too_long("JSON"))
             messages = _Messages()
     if _FIELD.match(messages.pending):
-        yield messages.feed('"')  # The file was cut short inside a message.
+        yield join(messages.feed('"'))  # The file was cut short inside a message.
 
 
 def _table_messages(
-    chunks: Iterator[bytes], delimiter: str, column: int, problems: list[str]
+    chunks: Iterator[bytes],
+    delimiter: str,
+    column: int,
+    problems: list[str],
+    join: _Join = b"".join,
 ) -> Iterator[bytes]:
     import csv
 
     csv.field_size_limit(max(LONGEST_RECORD, csv.field_size_limit()))
     rows = csv.reader(_text_lines(chunks), delimiter=delimiter)
-    batch = bytearray()
+    batch: list[bytes] = []
+    size = 0
     try:
         for row in itertools.islice(filter(None, rows), 1, None):
             message = row[column] if len(row) > column else delimiter.join(row)
-            batch += message.removesuffix("\n").encode("latin-1") + b"\n"
-            if len(batch) > _DOCKER_PIECE:
-                yield bytes(batch)
-                batch.clear()
+            batch.append(message.removesuffix("\n").encode("latin-1") + b"\n")
+            size += len(batch[-1])
+            if size > _DOCKER_PIECE:
+                yield join(batch)
+                batch, size = [], 0
     except csv.Error:
         problems.append(_too_long("CSV"))
-    yield bytes(batch)
+    yield join(batch)
     yield from chunks
 
 

@@ -40,6 +40,8 @@ class Sighting:
     only_warned: bool = True
     #: It was first raised in place of an earlier exception, and so says what that one meant.
     chained: bool = False
+    #: It was raised as an exception at least once, and not only logged.
+    raised: bool = False
     aftermath: list[bytes] = field(default_factory=list)
 
     @property
@@ -107,7 +109,7 @@ class Scan:
 
     def _note(self, message: Message, repeats: int) -> None:
         signature, reading = self._recognise(message)
-        if _could_be_a_librarys(signature) and (better := _whose_else(message)):
+        if message.exception and (better := _whose_else(signature, message)):
             signature, reading = self._catalog.signatures.get(better.signature or ""), better
         if (spec := failed_install_in(message.text)) and len(self.failed_installs) < _MOST_PATHS:
             self.failed_installs[str(spec)] = None
@@ -168,6 +170,9 @@ class Scan:
         sighting.last_seen = quote
         if not lines.WARNING.search(message.first_line):
             sighting.only_warned = False
+        sighting.raised |= bool(message.exception and message.frames) or (
+            message.exception == message.first_line
+        )
         sighting.aftermath = message.following()
         # A harmless line says nothing of the next, unless a terminal wrapped it.
         is_whole = signature.kind is Kind.HARMLESS and message.first_line.endswith((".", ")"))
@@ -181,15 +186,16 @@ class Scan:
         return Quote(message.line, message.as_logged(text)[:_LONGEST_QUOTE], self._file)
 
 
-def _could_be_a_librarys(signature: Signature | None) -> bool:
-    """Whether nothing is known of an error, or it is blamed on the code by a general rule."""
-    return not signature or (signature.blame == "code" and signature.kind in VAGUE)
-
-
-def _whose_else(message: Message) -> Interpretation | None:
-    if not message.exception:
-        return None
-    return read_failed_install(message) or read_others_failure(message)
+def _whose_else(signature: Signature | None, message: Message) -> Interpretation | None:
+    """Overrules a general rule where the exception comes from an install, or from others' code."""
+    is_unknown = not signature or (signature.blame == "code" and signature.kind in VAGUE)
+    if is_unknown:
+        return read_failed_install(message) or read_others_failure(message)
+    # An old release that fails to build for any reason lacks, above all, a wheel.
+    reading = (
+        read_failed_install(message) if signature and signature.topic == "api-change" else None
+    )
+    return reading if reading and reading.complete else None
 
 
 def _read(signature: Signature, message: Message, values: dict[str, str]) -> Interpretation | None:

@@ -45,6 +45,7 @@ READERS: Mapping[str, Callable[[Message, Mapping[str, str]], Interpretation | No
     "unpacking": callers.read_unpacking,
     "syntax-error": syntax.read_syntax_error,
     "python-2": syntax.read_python_2,
+    "newer-model": demands.read_newer_model,
     "demand": demands.read_demand,
     "missing-metadata": demands.read_missing_metadata,
     "no-release": installers.read_no_release,

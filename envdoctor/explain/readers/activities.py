@@ -26,7 +26,7 @@ _JOINS_RANKS = re.compile(r"torch/distributed/(?:elastic/)?rendezvous|/distribut
 _LOADS = re.compile(
     r"(?i)(?:^|_)(?:load|read|open|parse|lookup)|from_(?:pretrained|file|config)|__getitem__"
 )
-_DATA_MODULE = re.compile(r"(?i)data_?(?:sets?|loaders?|modules?)\b|/(?:io|db|readers?)[/.]")
+_DATA_MODULE = re.compile(r"(?i)data_?(?:sets?|modules?)\b|/(?:io|db|readers?)[/.]")
 _NEAR_FRAMES = 2
 # The other classes say more of a library's version than of what it reads.
 _BAD_CONTENT = re.compile(

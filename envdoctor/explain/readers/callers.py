@@ -59,7 +59,8 @@ def read_own_exception(message: Message) -> Interpretation | None:
     call = ARGUMENT_COUNT.match(exception)
     if call and call["name"].endswith(("__init__", "__new__")):  # The class may be a library's.
         values = {"name": call["name"]}
-        return Interpretation("argument-count", values, fixes=search_by_running(message))
+        edit = Fix(f"At {frame.place}, pass the arguments that the class takes")
+        return Interpretation("argument-count", values, fixes=(edit, *search_by_running(message)))
     kind = exception.partition(":")[0]
     place = _short_place(frame)
     source = " ".join(message.preceding(2)) if frame.function else ""
@@ -143,7 +144,8 @@ def read_unpacking(message: Message, _: Mapping[str, str]) -> Interpretation:
     cause = f"{called} returns another number of values than the line unpacks"
     search = search_by_running(message)
     if _is_own(message.culprit):
-        return Interpretation("results-changed", blame="code", cause=cause, fixes=search)
+        edit = Fix("Unpack as many values as it returns")
+        return Interpretation("results-changed", blame="code", cause=cause, fixes=(edit, *search))
     return Interpretation("libraries-do-not-fit", cause=cause, fixes=search)
 
 

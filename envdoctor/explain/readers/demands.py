@@ -1,5 +1,6 @@
 """Turns a library's own demand, such as `requires accelerate>=0.26`, into that install."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -55,6 +56,15 @@ def read_missing_metadata(message: Message, _: Mapping[str, str]) -> Interpretat
     return demand_in(message) or Interpretation()
 
 
+def read_newer_model(message: Message, _: Mapping[str, str]) -> Interpretation:
+    if not re.search("Transformers does not|rope_scaling|Tokenizer class", message.text):
+        return Interpretation()
+    upgrade = package_fix("Upgrade transformers", "upgrade", "transformers")
+    return Interpretation(
+        cause="The installed transformers is too old for this model", fixes=(upgrade,)
+    )
+
+
 def demand_in(message: Message) -> Interpretation | None:
     """Returns the install that the message asks for. Only a name and versions are taken from it."""
     text = message.text[:1000]
@@ -78,8 +88,16 @@ def demand_in(message: Message) -> Interpretation | None:
         fix = Fix(f"Install {requirement} by that project's own instructions")
     else:
         doubt = "" if known_project(name) else " (the name comes from the log, so check it first)"
-        fix = package_fix(f"Install what it asks for{doubt}", action, requirement)
+        wanted = " ".join([requirement, *_installed_with(name, text)])
+        fix = package_fix(f"Install what it asks for{doubt}", action, wanted)
     return Interpretation("version-refused-at-import", cause=cause, fixes=(fix,), complete=True)
+
+
+def _installed_with(name: str, text: str) -> list[str]:
+    """Returns the well-known projects that follow it in the message's own `pip install`."""
+    found = re.search(rf"pip3? install {re.escape(name)}((?: [A-Za-z][\w-]{{1,40}}){{1,9}})", text)
+    projects = map(known_project, found[1].split()) if found else ()
+    return [project for project in itertools.takewhile(bool, projects) if project]
 
 
 def _demands(message: Message, text: str) -> Iterator[tuple[str, str]]:

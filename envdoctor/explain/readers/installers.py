@@ -120,7 +120,7 @@ def read_failed_build(message: Message, _: Mapping[str, str]) -> Interpretation:
             newer = package_fix("Or drop the pin, if the code allows it", "install", name)
             fixes = (_other_python(pythons[0]), newer)
             return Interpretation(cause=cause, details=(detail,), fixes=fixes, complete=True)
-    cause = f"Building {name} from source failed; the compiler's own first error is further up"
+    cause = f"Building {name} from source failed; the build's own first error is further up"
     return Interpretation(cause=cause if name else "")
 
 

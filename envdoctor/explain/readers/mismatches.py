@@ -26,8 +26,9 @@ _FORMS = (
     rf"['\"](?P<type>[\w.]{{1,80}})['\"] (?:object )?has no attribute {_NAME}",
 )
 _USUAL_LIBRARY_CLASS = re.compile(
-    r"(?:Trainer|Arguments|Config|Accelerator|Loader|Tokenizer\w{0,4}|LR\w{0,12}|Encoder|Client"
-    r"|Classifier|Regressor|Adam\w{0,3})\.\w{1,40}\(\) got"
+    r"(?:Trainer|Arguments|Accelerator|Loader|Tokenizer\w{0,4}|LR\w{0,12}|Encoder|Client"
+    r"|(?:Lora|SFT|[A-Z]{1,3}O|Generation|Bytes)Config|Classifier|Regressor|Adam\w{0,3})"
+    r"\.\w{1,40}\(\) got"
 )
 
 
@@ -57,6 +58,8 @@ def read_mismatch(message: Message, _: Mapping[str, str]) -> Interpretation:
         return _unknown_change(message, lacking, provider, user)
     if lacking and not user and re.search(r"forward\(\) got", message.text):
         return Interpretation(blame="code")  # Mostly the project's own model.
+    if not lacking and user and re.search("no longer|removed|deprecated", message.text[:300]):
+        return Interpretation(fixes=_search(message, user))  # It says itself that it is too new.
     fixes = (*_search(message, provider), *_upgrade(f"Upgrade {user}", user))
     if lacking and user:
         cause = f"{user} uses {lacking.shown}, which the installed versions do not offer"
@@ -87,7 +90,8 @@ def read_library_call(message: Message, values: Mapping[str, str]) -> Interpreta
 
 
 def read_changed_call(message: Message, _: Mapping[str, str]) -> Interpretation:
-    return Interpretation(fixes=search_by_running(message))
+    edit = Fix(f"{_place(message.culprit)}, unpack what this version returns")
+    return Interpretation(fixes=(edit, *search_by_running(message)), complete=True)
 
 
 def read_weights_only(message: Message, _: Mapping[str, str]) -> Interpretation:
@@ -181,16 +185,24 @@ def _search(message: Message, provider: str) -> tuple[Fix, ...]:
     entered = frames[last_own + 1].function if frames[last_own + 1 :] else ""
     if entered == "<module>":
         # With no frame of the project, a library may have made the import inside a call.
-        return (search_wish(provider, message.script, by_running=last_own < 0),)
+        return _searches(message, provider, by_running=last_own < 0)
     if re.search(r"import name|module |keyword|was removed", message.text):
         culprit = message.culprit
         in_call = entered not in ("", "__getattr__") and bool(culprit and culprit.in_library)
-        return (search_wish(provider, message.script, by_running=in_call),)
+        return _searches(message, provider, by_running=in_call)
     return search_by_running(message, provider)
 
 
 def search_by_running(message: Message, provider: str = "") -> tuple[Fix, ...]:
-    return (search_wish(provider, message.script, by_running=True),) if message.script else ()
+    return _searches(message, provider, by_running=True) if message.script else ()
+
+
+def _searches(message: Message, provider: str, *, by_running: bool) -> tuple[Fix, ...]:
+    if by_running and any("runpy" in frame.path for frame in message.frames[:1]):
+        # It was started with -m, and the log does not say under which name.
+        search = search_wish(provider, None, by_running=True)
+        return (search._replace(wishes=()),)
+    return (search_wish(provider, message.script, by_running=by_running),)
 
 
 def _place(caller: Frame | None) -> str:

@@ -85,7 +85,8 @@ def _from_requirements(message: Message) -> tuple[Fix, ...]:
 def read_hidden_from_build(message: Message, _: Mapping[str, str]) -> Interpretation:
     module = _module_in(message)
     name = package_being_built(message) or "the package"
-    needed = next(iter(providers_of(module)), "")
+    removed = modules_absent_from(_NEWEST_PYTHON).get(module)
+    needed = (removed and removed.install) or next(iter(providers_of(module)), "")
     first = Fix(f"First install what provides {module}")
     if needed:
         first = package_fix(f"First install {needed}", "install", needed)

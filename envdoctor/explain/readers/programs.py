@@ -72,11 +72,13 @@ _COUNTS = re.compile(r"(?i)\b(?:bytes|seed|size|step|hash|tokens)\b")
 #: The rows that `read_ending` may know, whatever their words.
 ENDING_HINT = re.compile(
     rb"-10[67]\d{7}|322\d{7}|0[xX][cC]0\w{6}|^['\"][\w.+\\/-]{1,60}['\"]|sh: |Terminated"
-    rb"|(?i:error|fatal|critical)"
+    rb"|(?i:error|fatal|critical)|^(?:\w{1,30} ){1,4}failed[.!]|^FAILED |\d failed|^F\d{4} "
 )
 # As keywords, these would be found in every line that reports a mean squared error.
 _GAVE_UP = re.compile(
     r"(?i:\[?(?:fatal error|llvm error|error|fatal|critical)[\]:](?! ?\d{1,9}\.\d))|Terminated$"
+    r"|F\d{4} \d\d:\d\d|FAILED \S{1,200}::|\W{0,80}[1-9]\d{0,6} failed\b"
+    r"|(?:\w{1,30} ){1,4}failed[.!]$|[\w./-]{1,80}\.sh: \w{1,10} \d{1,6}: \./\S{1,80}: "
 )
 
 
