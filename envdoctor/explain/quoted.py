@@ -23,7 +23,7 @@ _LOGGED = re.compile(
     r"|\b(?:ERROR|CRITICAL|FATAL)\b[\]| -]{1,12}"
 )
 _STATED = re.compile(
-    r"(?i)\b(?:can(?:not|'t| not)|could(?:n't| not)|unable to|(?<!\d )failed(?!\W{1,3}\d)"
+    r"(?i)\b(?:can(?:not|'t| not)|fail to|could(?:n't| not)|unable to|(?<!\d )failed(?!\W{1,3}\d)"
     r"|not (?:found|installed|detected)|does not (?:exist|contain)|no such file|missing file"
     r"|does(?:n't| not) match|error (?:while|when|during))\b|失败|未找到"
 )

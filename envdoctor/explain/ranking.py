@@ -115,6 +115,9 @@ def _explains(cause: Sighting, effect: Sighting) -> bool:
     more_telling = first.kind in PRECISE and first.kind.order < second.kind.order
     if first.topic in _GPU_START and cause.only_warned and related and more_telling:
         return True
+    failed_import = effect.diagnosis.quote.startswith(("ImportError", "ModuleNotFoundError"))
+    if failed_import and cause.chained and first.topic == "build-tools":
+        return True  # Code that cannot import its extension goes on to build it.
     return second.id in first.explains or second.topic in first.explains
 
 

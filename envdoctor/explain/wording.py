@@ -10,8 +10,9 @@ _GUESSED_ON = 300  # Further on, a message lists its context, in the words of ev
 # The names of a function, its arguments and a printed dictionary's keys say nothing of the failure.
 _NOT_PROSE = re.compile(
     r"\{['\"].*|(?<=positional argument).*|\b[\w.]{1,80}\(\)(?= (?:missing|takes))"
-    r"|(?<=has no attribute) '\w{1,80}'"
+    r"|(?<=has no attribute) '\w{1,80}'|(?<=Required argument) '\w{1,80}'"
 )
+_FEW_WORDS = 3
 _PATH = re.compile(r"(?:[A-Za-z]:|[\w.~-]{0,60})(?:[/\\]{1,2}[\w.@+-]{1,100}){2,40}")
 _LIBRARY_FILE = r"(?:so(?:\.\d{1,4}){0,3}|dll|dylib|pyd)\b"
 # A mention may ask for any name of one of these forms, by the word that stands for it.
@@ -39,7 +40,11 @@ def words_of_failure(message: Message) -> str | None:
     failure = message.exception or failed_check_in(message.first_line)
     if failure is None:
         return None
-    text = _NOT_PROSE.sub("", message.text[message.text.find(failure) :][:_GUESSED_ON])
+    # The lines below an exception with no message are not its own.
+    said = (
+        message.text[message.text.find(failure) :] if ":" in failure or " " in failure else failure
+    )
+    text = _NOT_PROSE.sub("", said[:_GUESSED_ON])
     forms = [word for word, form in _FORMS.items() if form.search(text)]
     text = _PATH.sub(_file_name, text)  # A folder may be named anything, such as 3D or gpu.
     return words_of(" ".join([text, *forms, _demand_of(failure, message)]))
@@ -52,8 +57,15 @@ def _file_name(path: re.Match[str]) -> str:
 
 
 def _demand_of(failure: str, message: Message) -> str:
-    """An assertion with no words has only its source line to say what was wrong."""
-    if not re.fullmatch(r"AssertionError(?:\W|\d|torch\.Size|tensor|device='cuda){0,120}", failure):
+    """An assertion with hardly any words has only its source line to say what was wrong."""
+    words = set(re.findall("[A-Za-z]{2,}", failure[:300])) - {
+        "torch",
+        "Size",
+        "tensor",
+        "device",
+        "cuda",
+    }
+    if not failure.startswith("AssertionError") or len(words) > _FEW_WORDS:
         return ""
     source = " ".join([message.first_line, *message.preceding(2)]).partition("assert ")[2]
-    return next((words for form, words in _CONDITIONS.items() if re.search(form, source)), "")
+    return next((said for form, said in _CONDITIONS.items() if re.search(form, source)), "")

@@ -141,3 +141,27 @@ def test_a_launchers_report_alone_says_where_the_cause_is(shell):
     log = b"torch.distributed.elastic.multiprocessing.errors.ChildFailedError:\n"
     outcome = shell.envdoctor("explain", "--no-check", stdin=log)
     assert not outcome.succeeded and "another process failed" in outcome.stdout
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("FileNotFoundError: Could not find /env/quux/lib/libquux.so", "shared-library-missing"),
+        ("NameError: name 'xformers' is not defined", "optional-package-missing"),
+        (
+            '  File "a/__init__.py", line 1, in <module>\n    from . import region\n'
+            "ImportError: cannot import name 'region'",
+            "package-half-imported",
+        ),
+        (
+            "ImportError: cannot import name 'csrc' from 'quux' (/job/quux/__init__.py)\n\n"
+            "During handling of the above exception, another exception occurred:\n\n"
+            "CalledProcessError: Command '['ninja', '-v']' returned non-zero exit status 1.",
+            "build-failed",
+        ),
+        ("AssertionError\nRemoved the deprecated file", None),
+        ("RuntimeError: Failed to build the engine", None),
+    ],
+)
+def test_what_is_missing_says_whose_fault_it_is(log, expected):
+    assert next(iter(ids(log)), None) == expected

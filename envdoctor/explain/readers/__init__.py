@@ -32,6 +32,7 @@ READERS: Mapping[str, Callable[[Message, Mapping[str, str]], Interpretation | No
     "hidden-from-build": modules.read_hidden_from_build,
     "removed-module": modules.read_removed_module,
     "missing-name": imports.read_missing_name,
+    "unnamed-module": imports.read_unnamed_module,
     "outdated-call": mismatches.read_outdated_call,
     "changed-call": mismatches.read_changed_call,
     "mismatch": mismatches.read_mismatch,

@@ -13,7 +13,7 @@ from envdoctor.explain.readers.interpretation import Interpretation
 # A wheel's compiled code also names the folder that it was built in, so only setup.py counts.
 _BUILD_SCRIPT = re.compile(
     r"(?:pip-(?:install|build|req-build)-|[/\\](?:sdists|builds)-v\d)\S{1,300}setup\.py"
-    r"|pip-setuptools-caller"
+    r"|pip-setuptools-caller|setuptools[/\\]build_meta\.py"
 )
 _BUILD_STARTS = re.compile(r"(?:setup\.py \w{1,20}|\.toml\)|to build \w{1,9}) did not run succ")
 _BUILD_ENDS = re.compile(
@@ -24,7 +24,8 @@ _NO_TOOLKIT = re.compile(r"CUDA_HOME|cuda_dir|nvcc")
 _INSTALLER = ("pip", "conda", "conda_env", "poetry")
 _JOINS_RANKS = re.compile(r"torch/distributed/(?:elastic/)?rendezvous|/distributed_c10d\.py")
 _LOADS = re.compile(
-    r"(?i)(?:^|_)(?:load|read|open|parse|lookup)|from_(?:pretrained|file|config)|__getitem__"
+    r"(?i)(?:^|_)(?:load|read|open|parse|lookup)(?!_?lib|_ext|_plugin|_backend)"
+    r"|from_(?:pretrained|file|config)|__getitem__"
 )
 _DATA_MODULE = re.compile(r"(?i)data_?(?:sets?|modules?)\b|/(?:io|db|readers?)[/.]")
 _NEAR_FRAMES = 2

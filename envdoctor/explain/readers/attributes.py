@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from envdoctor.explain.frames import Frame, module_of
 from envdoctor.explain.message import Message
+from envdoctor.explain.readers.callers import ARGUMENT_COUNT
 from envdoctor.explain.readers.interpretation import Interpretation
 from envdoctor.explain.readers.mismatches import read_mismatch
 
@@ -22,7 +23,17 @@ def read_library_attribute(message: Message, values: Mapping[str, str]) -> Inter
     lacked = re.search(r"has no attribute '(\w{1,80})", message.text)
     is_its_own = lacked and f"self.{lacked[1]}" in message.source_line
     reading = read_mismatch(message, values)
-    return None if is_its_own and not reading.complete else reading
+    if reading.complete:
+        return reading
+    if is_its_own:
+        return None
+    # One library's frames, with no script above them, do not show whose class or function it is.
+    if len({frame.package for frame in message.frames} - {"torch"}) > 1:
+        return reading
+    call = ARGUMENT_COUNT.match(message.exception or "")
+    if call:
+        return Interpretation("argument-count", {"name": call["name"]})
+    return Interpretation("attribute-gone", blame="code") if lacked else reading
 
 
 def read_missing_attribute(message: Message, values: Mapping[str, str]) -> Interpretation | None:
@@ -31,10 +42,14 @@ def read_missing_attribute(message: Message, values: Mapping[str, str]) -> Inter
     found = re.search(r"'(\w{1,80})' (?:object )?has no attribute '(\w{1,80})'", message.text)
     if reading.complete or not found or (frame and frame.in_library):
         return reading
+    if "Did you mean" in message.text and frame:
+        return None
     if frame is None:  # A class that no table knows is as often the project's own.
         return replace(reading, blame="code")
     source = " ".join(message.preceding(2))
-    is_own = f"self.{found[2]}" in source or re.search(r"Config$|Arg|Opt(?:ion)?s?$|^My", found[1])
+    is_own = f"self.{found[2]}" in source or re.search(
+        r"Config$|Model$|Arg|Opt(?:ion)?s?$|^My", found[1]
+    )
     # A model lacks whatever its author did not assign; torch only words the error.
     is_model = message.frames[-1].posix_path.endswith("torch/nn/modules/module.py")
     if is_own or is_model or _is_named_after(found[1], frame):

@@ -57,9 +57,9 @@ def read_own_exception(message: Message) -> Interpretation | None:
     if absent := _absent_module(exception, message.source_line):
         return absent
     call = ARGUMENT_COUNT.match(exception)
-    if call and call["name"].endswith(("__init__", "__new__")):  # The class may be a library's.
+    if call and _may_be_a_librarys(call["name"], message.source_line):
         values = {"name": call["name"]}
-        edit = Fix(f"At {frame.place}, pass the arguments that the class takes")
+        edit = Fix(f"At {frame.place}, pass the arguments that it takes")
         return Interpretation("argument-count", values, fixes=(edit, *search_by_running(message)))
     kind = exception.partition(":")[0]
     place = _short_place(frame)
@@ -77,6 +77,14 @@ def read_own_exception(message: Message) -> Interpretation | None:
     return Interpretation(signature, {"exception": kind, "place": frame.place})
 
 
+def _may_be_a_librarys(function: str, source: str) -> bool:
+    """A class may be anyone's, and so may a function that is reached through two dots."""
+    through_modules = re.search(
+        rf"(?<![\w.])(?!self)\w{{1,40}}\.\w{{1,40}}\.{re.escape(function)}\(", source
+    )
+    return function.endswith(("__init__", "__new__")) or bool(through_modules)
+
+
 def is_about_the_machine(exception: str) -> bool:
     """The name of a missing attribute or key, such as 'device', does not count."""
     return bool(_ABOUT_THE_MACHINE.search(_LACKING_NAME.sub("", exception[:300])))
@@ -86,10 +94,12 @@ def _absent_module(exception: str, source: str) -> Interpretation | None:
     """Finds `amp.initialize` failing on None, which `except ImportError: amp = None` leaves."""
     lacked = re.search(r"'NoneType' object has no attribute '(\w{1,80})'", exception)
     used = lacked and re.search(rf"(?<![\w.])({_OFTEN_OPTIONAL})\.{lacked[1]}\b", source)
-    if not used:
-        return None
-    cause = f"{used[1]} is None, so its import probably failed and the code went on without it"
-    fix = Fix(f"Install what provides {used[1]}, or switch off the option that uses it")
+    return _import_was_skipped(used[1], "is None") if used else None
+
+
+def _import_was_skipped(module: str, sign: str) -> Interpretation:
+    cause = f"{module} {sign}, so its import probably failed and the code went on without it"
+    fix = Fix(f"Install what provides {module}, or switch off the option that uses it")
     return Interpretation("optional-package-missing", cause=cause, fixes=(fix,), complete=True)
 
 
@@ -125,6 +135,8 @@ def read_undefined_name(message: Message, _: Mapping[str, str]) -> Interpretatio
     found = re.search(r"name '(\w{1,80})' is not defined", message.text)
     if found and COMPILED.search(found[1]) and not found[1].startswith(_FLAGS):
         return Interpretation("extension-not-built", {"module": found[1]})
+    if found and re.fullmatch(_OFTEN_OPTIONAL, found[1]) and found[1] != "cv2":
+        return _import_was_skipped(found[1], "is not defined")
     return Interpretation()
 
 

@@ -10,6 +10,8 @@ _WRONG_TYPE = re.compile(
     r"(?:AttributeError|TypeError): ?(?:'(?:str|list|tuple|dict|int|float|bool|set)' object "
     r"|'(?:Tensor|numpy\.ndarray)' object is not callable|\w{1,80} indices must be integers"
     r"|.{0,120}(?:must|should) be .{1,80}, not (?!None)\w|unsupported operand type(?!.*None)"
+    r"|'(?!None|type)\w{1,80}' object is not subscriptable"
+    r"|object of type '(?!None)\w{1,80}' has no len"
     r"|can only concatenate|unhashable type)"
 )
 # A None that is called mostly stands for an import that failed, which is not the code's fault.
@@ -21,6 +23,7 @@ _REFUSAL = re.compile(
     r"|cannot|can't|only|already|at (?:least|most)|exceeds?|too (?:many|few|long|short))\b"
     r"|RuntimeError: .{0,200}\bis not supported\b"
 )
+_WORDED_ASSERTION = re.compile(r"AssertionError: \S{1,80} \S{1,80} \w")
 _PARAMETER = re.compile(r"`(\w{1,60})`|(?i:invalid|unknown|unsupported) ([a-z]{1,30}_\w{1,40}):")
 
 
@@ -38,8 +41,13 @@ def read_misuse(message: Message) -> Interpretation | None:
     if (key := _KEY.match(exception)) and not (message.culprit and message.culprit.in_library):
         kind = "component-unknown" if CLASS_AS_KEY.match(exception) else "key-missing"
         return Interpretation(kind, {"key": key["key"]})
+    if exception.startswith("ZeroDivisionError"):
+        return Interpretation("count-is-zero")
     if not _REFUSAL.match(exception):
-        return None
+        is_a_check = _WORDED_ASSERTION.match(exception) or (
+            exception.startswith("AssertionError") and "assert " in " ".join(message.preceding(2))
+        )
+        return Interpretation("assertion-failed") if is_a_check else None
     if named := _PARAMETER.search(exception):
         return Interpretation("named-argument-refused", {"name": named[1] or named[2]})
     return Interpretation("argument-refused")

@@ -120,6 +120,8 @@ def read_file_not_found(message: Message, _: Mapping[str, str]) -> Interpretatio
     """A program that cannot be started raises the same error as a file that cannot be opened."""
     started = bool(message.frames) and message.frames[-1].function == "_execute_child"
     started = started and "'./" not in message.first_line  # The project's own script is a file.
+    if re.search(r"\.(?:so|dll|dylib|pyd)\b", message.first_line):
+        return Interpretation("shared-library-missing")
     # Windows names a missing file, but not a missing program.
     unnamed = re.search(r"\[WinError 2\][^:'\"]*$", message.first_line)
     return Interpretation("program-missing" if started or unnamed else None)
