@@ -55,8 +55,11 @@ _WORDINGS = {
     "TypeError": r"argument of type '\w{1,80}' is not iterable"
     r"|'[\w.]{1,80}' object (?:is not \w{1,9}able|does not support|cannot be interp)"
     r"|\w{1,80} indices must be integers|unsupported operand type|cannot unpack non-iterable"
+    r"|expected str(?:ing or bytes-like|, bytes or os\.PathLike) object"
     r"|[\w.]{1,120}\(\) (?:missing \d|takes |got )",
 }
+# A colon, or one word such as the name of the step that failed.
+_BEFORE_MESSAGE = re.compile(r"[:：] ?(?:'(?='))?|^\w{1,60} ")
 _KEY = re.compile(r"'[\w./-]{1,80}'")
 
 
@@ -95,7 +98,7 @@ def exceptions_in_last_words(block: Block) -> Iterator[QuotedException]:
     if any(lines.exception_in(text) for _, text in _last_lines(block, _ROWS_OF_ONE_ENDING)):
         return  # They only comment on that exception, and must not take its frames.
     for row, text in _last_words(block):
-        for start in (0, *(colon.end() for colon in re.finditer("[:：] ?", text))):
+        for start in (0, *(lead.end() for lead in _BEFORE_MESSAGE.finditer(text))):
             if (kind := _class_of(text[start:])) != "Exception":
                 yield QuotedException(block, row, kind, text[start:])
                 break

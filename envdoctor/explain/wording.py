@@ -13,6 +13,7 @@ _NOT_PROSE = re.compile(
     r"|(?<=has no attribute) '\w{1,80}'|(?<=Required argument) '\w{1,80}'"
 )
 _FEW_WORDS = 3
+_WORDS_OF_A_PRINTED_TENSOR = frozenset({"torch", "Size", "tensor", "device", "cuda"})
 _PATH = re.compile(r"(?:[A-Za-z]:|[\w.~-]{0,60})(?:[/\\]{1,2}[\w.@+-]{1,100}){2,40}")
 _LIBRARY_FILE = r"(?:so(?:\.\d{1,4}){0,3}|dll|dylib|pyd)\b"
 # A mention may ask for any name of one of these forms, by the word that stands for it.
@@ -58,13 +59,7 @@ def _file_name(path: re.Match[str]) -> str:
 
 def _demand_of(failure: str, message: Message) -> str:
     """An assertion with hardly any words has only its source line to say what was wrong."""
-    words = set(re.findall("[A-Za-z]{2,}", failure[:300])) - {
-        "torch",
-        "Size",
-        "tensor",
-        "device",
-        "cuda",
-    }
+    words = set(re.findall("[A-Za-z]{2,}", failure[:300])) - _WORDS_OF_A_PRINTED_TENSOR
     if not failure.startswith("AssertionError") or len(words) > _FEW_WORDS:
         return ""
     source = " ".join([message.first_line, *message.preceding(2)]).partition("assert ")[2]

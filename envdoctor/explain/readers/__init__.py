@@ -16,6 +16,7 @@ from envdoctor.explain.readers import (
     modules,
     numbers,
     programs,
+    status_codes,
     syntax,
 )
 from envdoctor.explain.readers.interpretation import Interpretation
@@ -31,6 +32,8 @@ READERS: Mapping[str, Callable[[Message, Mapping[str, str]], Interpretation | No
     "missing-module": modules.read_missing_module,
     "hidden-from-build": modules.read_hidden_from_build,
     "removed-module": modules.read_removed_module,
+    "cuda-code": status_codes.read_cuda_code,
+    "exit-status": status_codes.read_exit_status,
     "missing-name": imports.read_missing_name,
     "unnamed-module": imports.read_unnamed_module,
     "outdated-call": mismatches.read_outdated_call,

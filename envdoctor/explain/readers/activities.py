@@ -29,6 +29,8 @@ _LOADS = re.compile(
 )
 _DATA_MODULE = re.compile(r"(?i)data_?(?:sets?|modules?)\b|/(?:io|db|readers?)[/.]")
 _NEAR_FRAMES = 2
+_PLAIN_VARIABLE = re.compile(r"NameError: name '(\w{1,80})' is not defined")
+_VARIABLE_WORDS = re.compile(r"(?:^|_)(?:msg|message|err|error|e|args|path|name|result|i)$")
 # The other classes say more of a library's version than of what it reads.
 _BAD_CONTENT = re.compile(
     r"(?!AttributeError: '(?!NoneType)|TypeError: (?!.{0,80}NoneType)|NameError|NotImplemented)"
@@ -50,8 +52,15 @@ def read_failed_install(message: Message) -> Interpretation | None:
 
 
 def read_library_code(message: Message, _: Mapping[str, str]) -> Interpretation:
-    """Code that does not run in a library's folder may be a build script."""
-    return read_failed_install(message) or Interpretation()
+    """Code that does not run in a library's folder may be a build script, or a plain slip."""
+    if reading := read_failed_install(message):
+        return reading
+    frame, name = message.culprit, _PLAIN_VARIABLE.search(message.text)
+    if frame and name and frame.function != "<module>":
+        is_used_as_import = re.search(rf"\b{name[1]}[.(]", message.source_line)
+        if name[1].isupper() or (not is_used_as_import and _VARIABLE_WORDS.search(name[1])):
+            return Interpretation("library-slip", {"library": frame.package or "A library"})
+    return Interpretation()
 
 
 def _is_building(message: Message) -> bool:

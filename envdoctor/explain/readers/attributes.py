@@ -44,8 +44,11 @@ def read_missing_attribute(message: Message, values: Mapping[str, str]) -> Inter
         return reading
     if "Did you mean" in message.text and frame:
         return None
-    if frame is None:  # A class that no table knows is as often the project's own.
-        return replace(reading, blame="code")
+    if found[2] == "module" or "_" in found[1].strip("_") or found[1].endswith("Error"):
+        return None  # The model is not wrapped, or no library would name a class so.
+    if frame is None:  # A class that no table knows is mostly the project's own.
+        is_of_a_library = message.frames or found[2].startswith("_")
+        return replace(reading, blame="code") if is_of_a_library else None
     source = " ".join(message.preceding(2))
     is_own = f"self.{found[2]}" in source or re.search(
         r"Config$|Model$|Arg|Opt(?:ion)?s?$|^My", found[1]

@@ -36,6 +36,7 @@ _CALL = re.compile(r"= ?([\w.]{1,80})\(")
 # Before Python 3.8, a traceback quotes the last line of a call that has several.
 _LAST_ARGUMENT = re.compile(r"\w{1,80} ?= ?[\w.]{1,80}[,)]")
 _GIVES_PARTS = re.compile(r"(?:^|\.)(?:size|shape|next|zip|map|tuple|list|chunk|unbind)$")
+_UNPACKS_SHAPES = re.compile(r"(?i)forward|__call__|__getitem__|data|load|image|img|loss|attn")
 _BAD_VALUE = ("TypeError", "ValueError", "KeyError")
 _MOSTLY_FROM_DATA = ("ZeroDivisionError", "StopIteration", "KeyError")
 # A table of models or layers is looked up by a class's name, which data seldom has as a key.
@@ -151,6 +152,8 @@ def read_unpacking(message: Message, _: Mapping[str, str]) -> Interpretation:
         called = "The call"
     elif call and not _GIVES_PARTS.search(call[1]) and ".shape" not in message.source_line:
         called = call[1]
+    elif not message.source_line and _is_own(message.culprit) and not _is_a_layer(message.culprit):
+        called = "A call on that line probably"
     else:
         return Interpretation()
     cause = f"{called} returns another number of values than the line unpacks"
@@ -159,6 +162,11 @@ def read_unpacking(message: Message, _: Mapping[str, str]) -> Interpretation:
         edit = Fix("Unpack as many values as it returns")
         return Interpretation("results-changed", blame="code", cause=cause, fixes=(edit, *search))
     return Interpretation("libraries-do-not-fit", cause=cause, fixes=search)
+
+
+def _is_a_layer(frame: Frame | None) -> bool:
+    """In a model or a data set, what is unpacked is mostly a shape."""
+    return frame is not None and bool(_UNPACKS_SHAPES.search(_short_place(frame)))
 
 
 def read_index_error(message: Message, _: Mapping[str, str]) -> Interpretation | None:

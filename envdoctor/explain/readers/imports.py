@@ -130,7 +130,8 @@ def _should_have(module: str, name: str, origin: str | None, message: Message) -
     if module in _OFTEN_HIDDEN:
         return hasattr(importlib.import_module(module), name)
     empty_folder = "(unknown location)" in message.text and "." not in module
-    return empty_folder or name.lower() == module.lower()
+    # A script is named as the class is written, and an installed package in lower case.
+    return empty_folder or name == module or bool(message.frames and name.lower() == module.lower())
 
 
 def _is_beside_its_importer(origin: str, message: Message) -> bool:

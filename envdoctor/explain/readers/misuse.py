@@ -16,12 +16,16 @@ _WRONG_TYPE = re.compile(
 )
 # A None that is called mostly stands for an import that failed, which is not the code's fault.
 _NONE = re.compile(r"(?:AttributeError|TypeError): ?(?!.*not callable).{0,160}NoneType")
-_KEY = re.compile(r"KeyError: ?(?:\"\w{1,80}: )?(?P<key>'[^' ]{1,200}'|\d{1,20})\"?$")
+_KEY = re.compile(r"KeyError: ?(?:\"\w{1,80}: )?(?P<key>b?'[^' ]{1,200}'|\d{1,20})\"?$")
+_ATTRIBUTE = re.compile(
+    r"AttributeError: '(?P<kind>(?!NoneType)\w{1,80})' object"
+    r" has no attribute '(?P<name>(?!_)\w{1,80})"
+)
 _REFUSAL = re.compile(
     r"(?:Value|Key|Assertion|NotImplemented)Error: .{0,200}?\b(?i:invalid|unknown|unsupported"
     r"|must|provide|not (?:provided|specified|given|supported|compatible|allowed|valid)|should"
     r"|cannot|can't|only|already|at (?:least|most)|exceeds?|too (?:many|few|long|short))\b"
-    r"|RuntimeError: .{0,200}\bis not supported\b"
+    r"|RuntimeError: .{0,200}\bis not supported\b|ValueError: (?!\()(?:\S{1,80} ){3}\w"
 )
 _WORDED_ASSERTION = re.compile(r"AssertionError: \S{1,80} \S{1,80} \w")
 _PARAMETER = re.compile(r"`(\w{1,60})`|(?i:invalid|unknown|unsupported) ([a-z]{1,30}_\w{1,40}):")
@@ -38,14 +42,20 @@ def read_misuse(message: Message) -> Interpretation | None:
         return Interpretation("value-is-none")
     if call := ARGUMENT_COUNT.match(exception):
         return Interpretation("argument-count", {"name": call["name"]})
-    if (key := _KEY.match(exception)) and not (message.culprit and message.culprit.in_library):
+    if key := _KEY.match(exception):
+        if (culprit := message.culprit) and culprit.in_library:
+            values = {"key": key["key"], "library": culprit.package or "A library"}
+            return None if _between_libraries(message) else Interpretation("name-not-known", values)
         kind = "component-unknown" if CLASS_AS_KEY.match(exception) else "key-missing"
         return Interpretation(kind, {"key": key["key"]})
+    if (lacking := _ATTRIBUTE.match(exception)) and not _between_libraries(message):
+        return Interpretation("attribute-not-set", lacking.groupdict())
     if exception.startswith("ZeroDivisionError"):
         return Interpretation("count-is-zero")
     if not _REFUSAL.match(exception):
         is_a_check = _WORDED_ASSERTION.match(exception) or (
-            exception.startswith("AssertionError") and "assert " in " ".join(message.preceding(2))
+            exception.startswith("AssertionError")
+            and "assert " in " ".join([message.first_line, *message.preceding(2)])
         )
         return Interpretation("assertion-failed") if is_a_check else None
     if named := _PARAMETER.search(exception):

@@ -29,6 +29,7 @@ _NAMED_PLAINLY = (
     rf"(?:^|\s){_PROGRAM}: command not found",
     rf"Command '{_PROGRAM}' not found",
     rf"^{_PROGRAM} ?: .{{0,300}}cmdlet",  # PowerShell
+    rf"(?i:the term) '{_PROGRAM}' is not recognized",
     rf"ObjectNotFound: \({_PROGRAM}:String\)",
     rf"env: [‘']?{_PROGRAM}’?: No such file",
     rf"exec: \"{_PROGRAM}\": executable file not found",
