@@ -99,7 +99,7 @@ def test_an_unknown_exception_is_not_blamed_on_what_came_before(earlier):
     frames = traceback(("train.py", "main"), (f"{SITE}/quux/a.py", "run"))
     explanation = explain(earlier, frames, "RuntimeError: quux")
     assert not explanation.diagnoses and explanation.asides
-    assert explanation.last_exception.text == "KeyError: 'quux'"
+    assert explanation.last_exception.text == "RuntimeError: quux"
     own = explain(earlier, traceback(("train.py", "main")), "KeyError: 'quux'").diagnoses[0]
     assert (own.blame, own.location, own.quote) == ("code", "train.py:7", "KeyError: 'quux'")
 
