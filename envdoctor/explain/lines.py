@@ -58,6 +58,8 @@ JUPYTER_HEADING = re.compile(r"-{0,120}\w{1,80} {1,80}Traceback \(most recent ca
 _NEW_RECORD = re.compile(
     r"""File\s | Traceback | During\ handling | The\ above\ exception | [IWEF]\d{4}\s | [IWEF]\s
       | \[(?!Hint|\[) | (?:ERROR|WARNING|INFO|DEBUG|[Ee]rror|[Ww]arning|Epoch)\b
+      | (?:\S{1,300}:\ line\ \d{1,6}:\ {1,9}\d{1,9}\ )?                # the shell, of a signal
+        (?:Segmentation\ fault|Aborted|Bus\ error|Illegal\ instruction|Killed)(?:$|\ [ (]|:\ \d)
       | \S{1,300}:\d{1,6}:\s | [-=*~^_]{4}""",
     re.VERBOSE,
 )

@@ -15,6 +15,8 @@ _TRACEBACK_ROWS = 300
 _ROWS_BEFORE, _ROWS_AFTER = 40, 30
 _NEARBY_WIDTH = 1000
 _SOURCE_ROWS = 3
+_MARKED_SOURCE_ROWS = 8
+_MARKED_SOURCE = re.compile(r"(?:-{1,6}>|❱)\s{0,4}\d{1,6}[\s│]{1,200}(.*)")
 _ROWS_BETWEEN_FRAMES = 5
 _BAD_CALL = re.compile(r"unexpected keyword argument|required positional argument")
 # Decorators and torch.nn.Module only hand their caller's arguments on.
@@ -90,6 +92,12 @@ class Message:
     @property
     def source_line(self) -> str:
         """The code that the traceback quotes for its last frame, if it does."""
+        # Jupyter and rich quote the lines around it too, and mark the one that failed.
+        for text in self.preceding(_MARKED_SOURCE_ROWS):
+            if marked := _MARKED_SOURCE.match(text):
+                return marked[1]
+            if parse_frame(text) or lines.exception_in(text) == text:
+                break
         for text in self.preceding(_SOURCE_ROWS) if self.frames else ():
             if text.strip("^~ "):
                 return "" if parse_frame(text) else text

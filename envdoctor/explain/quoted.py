@@ -60,6 +60,7 @@ _WORDINGS = {
 }
 # A colon, or one word such as the name of the step that failed.
 _BEFORE_MESSAGE = re.compile(r"[:：] ?(?:'(?='))?|^\w{1,60} ")
+_RAISE = re.compile(r"""raise (?P<kind>[\w.]{1,80})\(f?(['"])(?P<words>.{8,400}?)\2""")
 _KEY = re.compile(r"'[\w./-]{1,80}'")
 
 
@@ -91,6 +92,14 @@ def exception_in_dialog(block: Block) -> QuotedException | None:
             inferred = "KeyError" if _KEY.fullmatch(message) else _class_of(message)
             found, kind = (row, stated or inferred, message), ""
     return QuotedException(block, *found) if found else None
+
+
+def exception_in_last_raise(block: Block) -> QuotedException | None:
+    """A traceback that is cut off after its `raise` line still shows what was raised."""
+    for row, text in list(_last_lines(block, _LAST_WORDS))[-1:]:
+        if (found := _RAISE.match(text)) and lines.exception_in(f"{found['kind']}: "):
+            return QuotedException(block, row, found["kind"], found["words"])
+    return None
 
 
 def exceptions_in_last_words(block: Block) -> Iterator[QuotedException]:

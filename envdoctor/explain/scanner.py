@@ -11,7 +11,11 @@ from envdoctor.explain.catalog import Catalog
 from envdoctor.explain.message import LONGEST_ROW, Message
 from envdoctor.explain.model import VAGUE, Diagnosis, Kind, Quote
 from envdoctor.explain.prefilter import Prefilter
-from envdoctor.explain.quoted import exception_in_dialog, exceptions_in_last_words
+from envdoctor.explain.quoted import (
+    exception_in_dialog,
+    exception_in_last_raise,
+    exceptions_in_last_words,
+)
 from envdoctor.explain.readers import READERS, Interpretation
 from envdoctor.explain.readers.activities import read_activity, read_failed_install
 from envdoctor.explain.readers.callers import read_others_failure, read_own_exception
@@ -97,7 +101,7 @@ class Scan:
 
     def _note_quoted_exception(self, block: Block) -> None:
         """The last resort, tried once on a file's end, so that it costs nothing for each line."""
-        dialog = exception_in_dialog(block)
+        dialog = exception_in_dialog(block) or exception_in_last_raise(block)
         for message in [dialog] if dialog else exceptions_in_last_words(block):
             if message.line <= self._recognised_until:
                 return

@@ -165,3 +165,48 @@ def test_a_launchers_report_alone_says_where_the_cause_is(shell):
 )
 def test_what_is_missing_says_whose_fault_it_is(log, expected):
     assert next(iter(ids(log)), None) == expected
+
+
+def test_a_traceback_that_is_cut_off_after_its_raise_line_is_still_read(shell):
+    shell.venv()
+    shell.write("job.py", "raise RuntimeError('CUDA out of memory. Tried to allocate 2.00 GiB')")
+    whole = shell.run("python -B job.py").stderr
+    cut = whole.rpartition("RuntimeError: ")[0]
+    assert first(cut).id == first(whole).id == "gpu-out-of-memory"
+    assert ids(cut, STEPS) == []
+
+
+def test_a_crash_at_exit_yields_to_the_exception_before_it(shell):
+    shell.venv()
+    shell.write(
+        "job.py", "import atexit, os\natexit.register(os.kill, os.getpid(), 11)\n{}['boxes']"
+    )
+    log = shell.run("ulimit -c 0; python -B job.py").stderr
+    assert "Segmentation fault" in log
+    assert first(log).quote == "KeyError: 'boxes'"
+
+
+def test_a_notebooks_failing_line_is_the_marked_one():
+    cell = ["Cell In[3], line 2", "      1 print(x.shape)", "----> 2 a, b = metric(x)"]
+    error = "ValueError: too many values to unpack (expected 2)"
+    diagnosis = first("\n".join([*cell, "      3 h, w = x.shape", "", error]))
+    assert diagnosis.cause.startswith("metric returns another number of values")
+
+
+def test_a_programs_name_with_a_digit_is_no_hosts_prefix(shell):
+    shell.venv()
+    shell.write("gpt2", "import argparse\nargparse.ArgumentParser().parse_args()")
+    assert first(shell.run("python -B gpt2 --steps 3").stderr).id == "bad-arguments"
+
+
+@pytest.mark.parametrize(
+    ("frames", "error", "expected"),
+    [
+        ([(f"{SITE}/quux/models.py", "get")], "KeyError: 'causal'", "name-not-known"),
+        ([(f"{SITE}/quux/a.py", "f")], "NameError: name 'LOGGER' is not defined", "library-slip"),
+        ([], "AttributeError: 'Generator' object has no attribute 'module'", "attribute-not-set"),
+        ([], "TypeError: 'module' object is not callable", "wrong-kind-of-value"),
+    ],
+)
+def test_an_exception_with_no_frame_of_the_project_is_read_by_its_wording(frames, error, expected):
+    assert ids(traceback(*frames) if frames else "", error) == [expected]

@@ -8,7 +8,9 @@ from envdoctor.explain.readers.interpretation import Interpretation
 
 _WRONG_TYPE = re.compile(
     r"(?:AttributeError|TypeError): ?(?:'(?:str|list|tuple|dict|int|float|bool|set)' object "
-    r"|'(?:Tensor|numpy\.ndarray)' object is not callable|\w{1,80} indices must be integers"
+    r"|'(?:Tensor|numpy\.ndarray|module)' object is not callable"
+    r"|'numpy\.ndarray' object has no attribute '(?:lower|split|append|items|keys)'"
+    r"|\w{1,80} indices must be integers"
     r"|.{0,120}(?:must|should) be .{1,80}, not (?!None)\w|unsupported operand type(?!.*None)"
     r"|'(?!None|type)\w{1,80}' object is not subscriptable"
     r"|object of type '(?!None)\w{1,80}' has no len"

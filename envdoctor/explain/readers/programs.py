@@ -56,6 +56,7 @@ _WINDOWS_STATUS = {
     0xC0000005: ("segmentation-fault", "an access violation"),
     0xC0000017: ("allocation-refused", "a lack of memory"),
     0xC000001D: ("illegal-instruction", "an illegal instruction"),
+    0xC0000022: ("permission-denied", "that access was denied"),
     0xC000007B: ("dll-missing", "a DLL that is damaged or for another processor"),
     0xC0000094: ("arithmetic-signal", "an integer division by zero"),
     0xC00000FD: ("stack-overflow", "a stack overflow"),
@@ -78,6 +79,7 @@ ENDING_HINT = re.compile(
 # As keywords, these would be found in every line that reports a mean squared error.
 _GAVE_UP = re.compile(
     r"(?i:\[?(?:fatal error|llvm error|error|fatal|critical)[\]:](?! ?\d{1,9}\.\d))|Terminated$"
+    r"|Unexpected (?:error|exception)\b"
     r"|F\d{4} \d\d:\d\d|FAILED \S{1,200}::|\W{0,80}[1-9]\d{0,6} failed\b"
     r"|(?:\w{1,30} ){1,4}failed[.!]$|[\w./-]{1,80}\.sh: \w{1,10} \d{1,6}: \./\S{1,80}: "
 )
@@ -120,6 +122,7 @@ def _posix_not_found(text: str) -> Interpretation | None:
 def read_file_not_found(message: Message, _: Mapping[str, str]) -> Interpretation:
     """A program that cannot be started raises the same error as a file that cannot be opened."""
     started = bool(message.frames) and message.frames[-1].function == "_execute_child"
+    started = started or "raise child_exception_type(" in message.source_line
     started = started and "'./" not in message.first_line  # The project's own script is a file.
     if re.search(r"\.(?:so|dll|dylib|pyd)\b", message.first_line):
         return Interpretation("shared-library-missing")
