@@ -56,7 +56,7 @@ _WORDINGS = {
     r"|'[\w.]{1,80}' object (?:is not \w{1,9}able|does not support|cannot be interp)"
     r"|\w{1,80} indices must be integers|unsupported operand type|cannot unpack non-iterable"
     r"|expected str(?:ing or bytes-like|, bytes or os\.PathLike) object"
-    r"|[\w.]{1,120}\(\) (?:missing \d|takes |got )",
+    r"|missing \d required positional|[\w.]{1,120}\(\) (?:missing \d|takes |got )",
 }
 # A colon, or one word such as the name of the step that failed.
 _BEFORE_MESSAGE = re.compile(r"[:：] ?(?:'(?='))?|^\w{1,60} ")

@@ -60,6 +60,8 @@ def read_missing_name(message: Message, values: Mapping[str, str]) -> Interpreta
     package = module.partition(".")[0]
     installed = is_library_path(origin) if origin else _is_well_known(package)
     in_library = message.culprit is not None and message.culprit.in_library
+    if COMPILED.fullmatch(name := values.get("name", "")):
+        return Interpretation("extension-not-built", {"module": f"{module}.{name}"})
     if "partially initialized" in message.text:
         # Without frames, the likelier circle is a script that has the name of what it imports.
         if not (installed or origin or message.frames) and module == package:

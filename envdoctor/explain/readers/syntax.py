@@ -13,6 +13,7 @@ _NEWER_SYNTAX = (
         r"\bprint(?: ?=|\(.{0,200}\b(?:end|file|sep|flush) ?=)|, file=sys\.std",
         "Python 3's `print` function",
     ),
+    (r"^raise .{1,200} from \w{1,80}$|^(?:yield from|async def|nonlocal) ", "syntax of Python 3"),
     (r"\w ?:= ?\w", "`:=`, which came with Python 3.8"),
     (r"(?<![\w'\"])f['\"].{0,200}\{", "an f-string, which came with Python 3.6"),
     (r"^def .{0,200}(?:\) ?->|\w: ?\w)|^[\w.]{1,60}: [\w.\[\], ]{1,80} = ", "an annotation"),
