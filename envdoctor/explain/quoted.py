@@ -48,6 +48,8 @@ _FAREWELL = re.compile(
 _WORDINGS = {
     "AttributeError": r"(?:'[\w.]{1,80}' object|(?:module|type object) '[\w.]{1,80}') has no attr",
     "UnboundLocalError": r"(?:cannot access )?local variable '\w{1,80}' (?:referenced|where)",
+    "FileNotFoundError": r"\[(?:WinError|Errno) 2\] ",
+    "JSONDecodeError": r"(?:Expecting value|Extra data): line \d",
     "NameError": r"name '\w{1,80}' is not defined",
     "IndexError": r"(?:list|tuple|string) (?:assignment )?index out of range",
     "ZeroDivisionError": r"(?:float |integer )?division (?:or modulo )?by zero",

@@ -13,7 +13,7 @@ FRAMES = (
 @pytest.mark.parametrize(
     ("log", "expected"),
     [
-        (f"Error occurred when executing Mix:\n\n'alpha'\n\n{FRAMES}", "own-code-rejects-data"),
+        (f"Error occurred when executing Mix:\n\n'alpha'\n\n{FRAMES}", "own-code-failed"),
         (f"Error occurred when executing Mix:\n\nPick two styles\n\n{FRAMES}", "own-code-failed"),
         (f"AssertionError: too few styles\nDetails:\n{FRAMES}", "own-code-failed"),
         ("!!! Exception during processing !!! 'int' object is not iterable", "wrong-kind-of-value"),
@@ -31,7 +31,7 @@ FRAMES = (
         ("go.sh: line 2: syntax error near unexpected token `fi'", "shell-syntax-error"),
         (
             '  File "a.py", line 2\n    print(1, end="")\n      ^\nSyntaxError: invalid syntax',
-            "python-version-unsupported",
+            "syntax-too-new",
         ),
     ],
 )

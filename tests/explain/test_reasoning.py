@@ -105,8 +105,9 @@ def test_an_unknown_exception_is_not_blamed_on_what_came_before(earlier):
 
 
 def test_a_crash_without_a_message_is_not_called_harmless():
-    explanation = explain(REMARK, "Aborted (core dumped)")
+    explanation = explain(REMARK, "Aborted")
     assert not explanation.diagnoses and explanation.last_exception.line == 2
+    assert ids(REMARK, "Aborted (core dumped)")[0] == "native-abort"
 
 
 def test_a_warning_leads_only_when_it_explains_the_error():

@@ -18,7 +18,7 @@ LOGGED = "/usr/bin/ld: cannot find -laio: No such file or directory"
 @pytest.mark.parametrize(
     ("error", "expected"),
     [
-        ("KeyError: 'lr'", "own-code-rejects-data"),
+        ("KeyError: 'lr'", "own-code-failed"),
         ("RuntimeError: CUDA out of memory.", "gpu-out-of-memory"),
         (SHAPES, "matrix-shapes"),
     ],

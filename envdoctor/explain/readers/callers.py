@@ -23,7 +23,10 @@ _LACKING_NAME = re.compile(
 )
 _READS_DATA = re.compile(r"(?i)data|load|read|prepro|collate|__getitem__|annot|label|sampl")
 _SETTINGS = re.compile(r"(?i)config|cfg|args|option|\bopt\b|param|setting|registry|environ")
-_NAMES_DATA = re.compile(r"(?i)\b(?:image|video|audio|frame|label|data ?set|file|folder)s?\b")
+_NAMES_DATA = re.compile(
+    r"(?i)(?<![a-z])(?:image|video|audio|frame|label|data ?set|file|folder)s?(?![a-z])"
+    r"|KeyError: ?(?:\d|u?'(?:\S{0,80}[./]|text|boxes|img|gt))"
+)
 _OFTEN_OPTIONAL = "amp|apex|bnb|cv2|deepspeed|faiss|flash_attn|hvd|mlflow|triton|wandb|xformers"
 _FLAGS = ("use_", "is_", "has_", "no_", "with_", "to_", "file_", "img_", "image_")
 _NEAR_FRAMES = 3
@@ -38,7 +41,7 @@ _LAST_ARGUMENT = re.compile(r"\w{1,80} ?= ?[\w.]{1,80}[,)]")
 _GIVES_PARTS = re.compile(r"(?:^|\.)(?:size|shape|next|zip|map|tuple|list|chunk|unbind)$")
 _UNPACKS_SHAPES = re.compile(r"(?i)forward|__call__|__getitem__|data|load|image|img|loss|attn")
 _BAD_VALUE = ("TypeError", "ValueError", "KeyError")
-_MOSTLY_FROM_DATA = ("ZeroDivisionError", "StopIteration", "KeyError")
+_MOSTLY_FROM_DATA = ("ZeroDivisionError", "StopIteration")
 # A table of models or layers is looked up by a class's name, which data seldom has as a key.
 CLASS_AS_KEY = re.compile(r"KeyError: ?'[A-Z]\w{0,60}[a-z\d][A-Z]\w{1,60}'$")
 _A_SLIP = re.compile(

@@ -18,7 +18,7 @@ _WRONG_TYPE = re.compile(
 )
 # A None that is called mostly stands for an import that failed, which is not the code's fault.
 _NONE = re.compile(r"(?:AttributeError|TypeError): ?(?!.*not callable).{0,160}NoneType")
-_KEY = re.compile(r"KeyError: ?(?:\"\w{1,80}: )?(?P<key>b?'[^' ]{1,200}'|\d{1,20})\"?$")
+_KEY = re.compile(r"KeyError: {0,2}(?:\"\w{1,80}: )?(?P<key>[bu]?'[^' ]{1,200}'|\d{1,20})\"?$")
 _ATTRIBUTE = re.compile(
     r"AttributeError: '(?P<kind>(?!NoneType)\w{1,80})' object"
     r" has no attribute '(?P<name>(?!_)\w{1,80})"
@@ -27,7 +27,8 @@ _REFUSAL = re.compile(
     r"(?:Value|Key|Assertion|NotImplemented)Error: .{0,200}?\b(?i:invalid|unknown|unsupported"
     r"|must|provide|not (?:provided|specified|given|supported|compatible|allowed|valid)|should"
     r"|cannot|can't|only|already|at (?:least|most)|exceeds?|too (?:many|few|long|short))\b"
-    r"|RuntimeError: .{0,200}\bis not supported\b|ValueError: (?!\()(?:\S{1,80} ){3}\w"
+    r"|(?:RuntimeError|Exception): .{0,200}\bis not supported\b"
+    r"|ValueError: (?!\()(?:\S{1,80} ){3}\w"
 )
 _WORDED_ASSERTION = re.compile(r"AssertionError: \S{1,80} \S{1,80} \w")
 _PARAMETER = re.compile(r"`(\w{1,60})`|(?i:invalid|unknown|unsupported) ([a-z]{1,30}_\w{1,40}):")

@@ -21,6 +21,7 @@ _NEWER_SYNTAX = (
     (r"^def .{0,200}[(,] ?\*,", "keyword-only arguments, which came with Python 3"),
     (r"[\[{]\*{1,2}\w|\*\*\w.{0,200},$", "unpacking that came with Python 3.5"),
 )
+_ASYNC_AS_NAME = re.compile(r"[(,] ?async ?=|\.async\b")
 
 
 def read_syntax_error(message: Message, _: Mapping[str, str]) -> Interpretation:
@@ -30,7 +31,9 @@ def read_syntax_error(message: Message, _: Mapping[str, str]) -> Interpretation:
         if any(re.search(pattern, text) for text in source):
             cause = f"The line uses {feature}, and the Python that ran it is probably older"
             fix = Fix("Run it with a newer Python; `python --version` shows which one this is")
-            return Interpretation("python-version-unsupported", cause=cause, fixes=(fix,))
+            return Interpretation("syntax-too-new", cause=cause, fixes=(fix,))
+    if "invalid syntax" in message.text and any(map(_ASYNC_AS_NAME.search, source)):
+        return Interpretation("async-is-a-keyword")
     return Interpretation()
 
 
