@@ -11,6 +11,7 @@ _GUESSED_ON = 300  # Further on, a message lists its context, in the words of ev
 _NOT_PROSE = re.compile(
     r"\{['\"].*|(?<=positional argument).*|\b[\w.]{1,80}\(\)(?= (?:missing|takes))"
     r"|(?<=has no attribute) '\w{1,80}'|(?<=Required argument) '\w{1,80}'"
+    r"|'[A-Z][a-z]{1,30}[A-Z]\w{1,60}'(?= object has no)"
 )
 _FEW_WORDS = 3
 _WORDS_OF_A_PRINTED_TENSOR = frozenset({"torch", "Size", "tensor", "device", "cuda"})

@@ -50,6 +50,8 @@ def test_an_old_pin_that_was_built_for_want_of_a_wheel_names_the_python():
         ("print(1, async=True)", "async-is-a-keyword"),
         ("breakpoint()\nprint(1)", "stopped-at-a-breakpoint"),
         ("import runpy\nrunpy.run_module('email')", "package-has-no-main"),
+        ("print idx, '/', len(paths) +", "python-2-code"),
+        ("class GradientAttack: pass\nGradientAttack().train", "attribute-gone"),
         ("assert 1 == 2", "own-code-failed"),
         ("[].device", "own-code-failed"),
         ("{}['TinyDecoderLayer']", "own-code-failed"),

@@ -14,7 +14,8 @@ _WRONG_TYPE = re.compile(
     r"|.{0,120}(?:must|should) be .{1,80}, not (?!None)\w|unsupported operand type(?!.*None)"
     r"|'(?!None|type)\w{1,80}' object is not subscriptable"
     r"|object of type '(?!None)\w{1,80}' has no len"
-    r"|can only concatenate|unhashable type)"
+    r"|can only concatenate|unhashable type|a bytes-like object is required"
+    r"|'[<>]=?' not supported between instances of (?!.*None))"
 )
 # A None that is called mostly stands for an import that failed, which is not the code's fault.
 _NONE = re.compile(r"(?:AttributeError|TypeError): ?(?!.*not callable).{0,160}NoneType")
@@ -46,6 +47,8 @@ def read_misuse(message: Message) -> Interpretation | None:
     if call := ARGUMENT_COUNT.match(exception):
         return Interpretation("argument-count", {"name": call["name"]})
     if key := _KEY.match(exception):
+        if "/" in key["key"]:  # A path names a sample.
+            return Interpretation("data-error", cause=f"The data has no entry for {key['key']}")
         if (culprit := message.culprit) and culprit.in_library:
             values = {"key": key["key"], "library": culprit.package or "A library"}
             return None if _between_libraries(message) else Interpretation("name-not-known", values)

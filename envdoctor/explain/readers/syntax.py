@@ -21,6 +21,7 @@ _NEWER_SYNTAX = (
     (r"^def .{0,200}[(,] ?\*,", "keyword-only arguments, which came with Python 3"),
     (r"[\[{]\*{1,2}\w|\*\*\w.{0,200},$", "unpacking that came with Python 3.5"),
 )
+_PYTHON_2_STATEMENT = re.compile(r"print +[\w'\"]|exec +[\w'\"]|raise \w{1,80}, ")
 _ASYNC_AS_NAME = re.compile(r"[(,] ?async ?=|\.async\b")
 
 
@@ -34,6 +35,9 @@ def read_syntax_error(message: Message, _: Mapping[str, str]) -> Interpretation:
             return Interpretation("syntax-too-new", cause=cause, fixes=(fix,))
     if "invalid syntax" in message.text and any(map(_ASYNC_AS_NAME.search, source)):
         return Interpretation("async-is-a-keyword")
+    if "invalid syntax" in message.text and any(map(_PYTHON_2_STATEMENT.match, source)):
+        reading = read_python_2(message, {})
+        return reading if reading.signature else Interpretation("python-2-code")
     return Interpretation()
 
 
