@@ -33,6 +33,8 @@ def fix_for(best: Attempt, target: Facts, proof: str = "with which the trial pas
     ]
     if failing := list(dict.fromkeys(failure.top_level for failure in best.failures)):
         proof = f"which breaks nothing, but leaves {listed(failing, 3)} failing"
+        if all(failure.offline_in for failure in best.failures):
+            proof = "with which the trial gets as far as it can without a network"
     if _has_project_tool(target):  # which records each pin, and finds what those require itself
         pins = {name: pin for name, pin in pins.items() if name in best.choices or name in packages}
     wished = wish(

@@ -76,6 +76,9 @@ class Refining:
     def _keeps(self, attempt: Attempt | None) -> bool:
         if attempt is None or self._attempts.open_failures(attempt):
             return False
+        # A step that may go on failing must still get as far as it did.
+        if {f.identity for f in attempt.failures} - {f.identity for f in self._best.failures}:
+            return False
         self._passing.append(attempt)
         return True
 

@@ -95,7 +95,7 @@ class Strategy:
         if len(state.choices) > len(self.furthest.choices):
             self.furthest = state
         for attempt in self._moves(state, failure):
-            if self._only_lacks_a_library(attempt, failure):
+            if self._is_as_far_as_versions_go(attempt, failure):
                 self._attempts.tolerated.add(failure.step)
                 if not self._attempts.open_failures(self._attempts.with_harm(attempt)):
                     return attempt
@@ -200,13 +200,16 @@ class Strategy:
         attempt = None if self._is_spent else self._attempts.make(choices)
         return self._attempts.with_harm(attempt) if attempt else None
 
-    def _only_lacks_a_library(self, attempt: Attempt, cured: ImportFailure) -> bool:
-        """Whether a missing package is there now, and fails for what no other version changes."""
+    def _is_as_far_as_versions_go(self, attempt: Attempt, cured: ImportFailure) -> bool:
+        """Whether it got past the failure, and now lacks only a system library or a network."""
         failures = self._attempts.open_failures(attempt)
-        was_missing = not cured.callers and cured.suspects[0] not in self._candidates.installed
-        return was_missing and [(f.step, f.concerns_versions) for f in failures] == [
-            (cured.step, False)
-        ]
+        if [(f.step, f.concerns_versions) for f in failures] != [(cured.step, False)]:
+            return False
+        is_named = cured.is_pointed or not cured.callers
+        was_missing = is_named and cured.suspects[0] not in self._candidates.installed
+        # Another release might stop earlier, which would only hide the failure.
+        offline_in = failures[0].offline_in
+        return was_missing or bool(offline_in and attempt.change.keys().isdisjoint(offline_in))
 
     def _blames(self, attempt: Attempt, name: str) -> bool:
         """Whether its failure says that this package is now too old."""

@@ -10,6 +10,7 @@ from envdoctor.base.text import canonical_name
 from envdoctor.engine.facts import Facts
 from envdoctor.facts.imports.causes.missing_name import MissingName
 from envdoctor.facts.imports.causes.numpy_abi import BuiltForNumpy1
+from envdoctor.facts.imports.causes.trial_condition import NO_NETWORK, is_broken_code
 from envdoctor.facts.imports.package_modules import PackageModules
 from envdoctor.facts.imports.trial import Step, Trial
 from envdoctor.facts.packages.graph import DependencyGraph
@@ -44,6 +45,8 @@ class ImportFailure(NamedTuple):
     """It is about syntax or the standard library."""
     is_harm: bool = False
     """It works in the target as that is now."""
+    offline_in: tuple[str, ...] = ()
+    """The packages in the traceback, if it only stopped because the trial has no network."""
 
     @property
     def top_level(self) -> str:
@@ -70,6 +73,8 @@ def failure_of(trial: Trial, step: Step, cause: object, facts: Facts) -> ImportF
     modules, graph = facts.get(PackageModules), facts.get(DependencyGraph)
     names = (*(frame.module for frame in reversed(trial.frames)), trial.module)
     callers = _distinct(owner.name for owner in map(modules.owner_of_module, names) if owner)
+    if cause == NO_NETWORK and not is_broken_code(trial):
+        return failure._replace(offline_in=callers or (failure.top_level,))
     culprit = _culprit(trial, cause, facts)
     blames_python = _blames_python(trial, facts.get(Interpreter))
     suspects = [culprit.name] if culprit else []

@@ -1,5 +1,7 @@
 """What the script or the project lacks is proven too, before it is installed."""
 
+import socket
+
 import pytest
 
 from tests.search.support import (
@@ -97,3 +99,19 @@ def test_a_build_gets_the_real_release_of_what_is_installed_too(shell, venv):
     build_wheel(shell.wheelhouse, "builder", "1.0")
     shell.write("train.py", "import timm")
     assert "1. timm 1.0: passes" in fix(shell, "--dry-run").stdout
+
+
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_a_download_during_the_import_does_not_keep_the_cure_out(shell, venv, is_installed):
+    publish(shell, "httpx", {"1.0": HAS_IT, "1.5": HAS_IT, "2.0": LACKS_IT})
+    if is_installed:
+        install_wheel(shell, venv, "httpx", "3.0", files={"httpx/__init__.py": LACKS_IT})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        code = "import socket\nfrom httpx import register\n"
+        code += f"socket.create_connection({server.getsockname()}).close()"
+        install_wheel(shell, venv, "chat", files={"chat.py": code})
+        shell.write("train.py", "import chat")
+        assert not runs(shell)
+        outcome = fix(shell, "--yes")
+        assert versions(venv)["httpx"] == "1.5" and runs(shell), outcome
+    assert "as far as it can without a network" in words(outcome)

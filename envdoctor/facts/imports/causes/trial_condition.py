@@ -26,6 +26,9 @@ class TrialCondition(NamedTuple):
     """Follows `the trial`."""
 
 
+NO_NETWORK = TrialCondition("has no network")
+
+
 def condition_behind(
     trial: Trial, hides_gpus: bool, untaken: Iterable[Touch] = ()
 ) -> TrialCondition | None:
