@@ -12,6 +12,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from envdoctor import knowledge
 from envdoctor.base.specs import Spec, is_version, satisfies
 from envdoctor.base.text import canonical_name
 from envdoctor.facts.packages.graph import DependencyGraph
@@ -24,6 +25,7 @@ from envdoctor.knowledge.frameworks import RELEASED_TOGETHER, framework_of, is_f
 from envdoctor.search.uv import Release, UvRunner
 
 _BUILD_TOOLS = {"setuptools", "wheel", "packaging", "cython"}
+_STALE = datetime.timedelta(days=3 * 365)
 
 Change = Mapping[str, str]
 """The version to install, by canonical name."""
@@ -132,6 +134,8 @@ class Candidates:
             others = joined_specifier([specifier, f"!={then.version}"])
             if (dated := self.oldest(name, others)) and dated.uploaded:
                 return self.as_of(name, date, others)
+        if then and then.uploaded and date - then.uploaded > _STALE:
+            return self._source_of_the_time(name, allowed, date) or then
         if then:
             return then
         first = self._release(name, allowed, oldest=True, source=True) or self.oldest(
@@ -141,6 +145,22 @@ class Candidates:
         while first and first.is_large and self.change_for({name: f"=={first.version}"}) is None:
             first = self.oldest(name, joined_specifier([specifier, f">{first.version}"]))
         return first if first and first.uploaded else None
+
+    def _source_of_the_time(
+        self, name: str, allowed: str, date: datetime.datetime
+    ) -> Release | None:
+        """A wheel from years before the code may import and not work, so a build is worth a try."""
+        if self.why_held(name) or name in knowledge.table("wheels"):
+            return None
+        was_compiled = name in self._uv.compiled
+        self._uv.compiled.discard(name)
+        release = self._uv.release(name, allowed, date, source=True)
+        if release and release.is_source:
+            self._release.cache_clear()
+            return release
+        if was_compiled:
+            self._uv.compiled.add(name)
+        return None
 
     def came_after(self, name: str, date: datetime.datetime) -> bool:
         """Whether even its first wheel for this Python is later than the date."""

@@ -58,7 +58,7 @@ class UvRunner:
 
         self._program, self._python, self._index = find_uv_bin(), python, index
         self._children, self._scratch, self._folder = children, scratch, folder
-        self.compiled = compiled
+        self.compiled = set(compiled)
         self.not_built: dict[str, str] = {}
         """The projects whose source did not build, each with a sentence that says so."""
         self._failed_builds: dict[str, set[str]] = {}

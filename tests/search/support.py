@@ -4,6 +4,7 @@ import contextlib
 import http.server
 import io
 import json
+import re
 import tarfile
 import threading
 from base64 import b64encode
@@ -98,11 +99,11 @@ def serving(folder, dates=None, login="", tls=None):
             files = [
                 {"filename": wheel.name, "url": f"/{wheel.name}", "hashes": {}}
                 | (
-                    {"upload-time": dates[wheel.name.partition("-py3")[0]] + "T00:00:00Z"}
+                    {"upload-time": dates[re.split("-py3|.tar", wheel.name)[0]] + "T00:00:00Z"}
                     if dates
                     else {}
                 )
-                for wheel in folder.glob(f"{name}-*.whl")
+                for wheel in folder.glob(f"{name}-[0-9]*")
             ]
             if not files:
                 return self.send_error(404)

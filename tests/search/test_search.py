@@ -297,6 +297,23 @@ def test_a_source_release_is_taken_only_where_no_wheel_works(shell):
     assert outcome.succeeded and runs(shell) and versions(venv)["lib"] == "1.5", outcome
 
 
+@pytest.mark.parametrize(("backend", "expected"), [("", "1.5"), ("raise OSError('no cc')", "0.4")])
+def test_a_source_release_of_the_time_comes_before_a_wheel_from_years_earlier(
+    shell, backend, expected
+):
+    venv = shell.venv(pip=True)
+    compiled = {"lib/__init__.py": "", "lib.libs/libfast-1.so": ""}
+    install_wheel(shell, venv, "lib", "3.0", files=compiled)
+    install_wheel(shell, venv, "plots", "0.11", **PLOTS)
+    shell.write("train.py", "import plots")
+    publish(shell, "lib", {"0.4": HAS_IT})
+    publish_source(shell, "lib", "1.5", HAS_IT, backend)
+    years = {"lib-0.4": 2016, "lib-1.5": 2021, "plots-0.11": 2023, "lib-3.0": 2025}
+    with dated_index(shell, {name: f"{year}-01-01" for name, year in years.items()}):
+        outcome = fix(shell, "--yes")
+    assert outcome.succeeded and runs(shell) and versions(venv)["lib"] == expected, outcome
+
+
 def test_a_culprit_that_is_imported_but_not_required_is_found(shell):
     venv = shell.venv(pip=True)
     publish(shell, "gym", {"0.21": "class registry: env_specs = {}"})
