@@ -10,17 +10,13 @@ from envdoctor.facts.imports.trial import Trial
 from envdoctor.facts.packages.file_lists import top_levels_of
 from envdoctor.facts.packages.graph import make_dependency_graph
 from envdoctor.facts.packages.inventory import Inventory
+from envdoctor.facts.packages.public_modules import public_modules_of
 from envdoctor.model.distribution import Distribution
 from envdoctor.model.settings import Settings
 from envdoctor.native import Importer
 from envdoctor.repair.environment import Environment
 from envdoctor.repair.install_backup import Difference
 
-# Wheels ship these by mistake, and a later release may drop them.
-_STRAYS = frozenset(
-    ("test", "tests", "testing", "doc", "docs", "example", "examples", "benchmark", "benchmarks")
-) | {"scripts", "tools", "build", "setup", "conftest"}
-_MOST_MODULES_OF_A_PACKAGE = 5
 _REMOVALS = frozenset(("uninstall", "remove"))
 
 
@@ -51,12 +47,12 @@ def modules_at_risk(
     meant_to_go = {name for name in removed if name not in after.packages}
     affected = make_dependency_graph(before.packages, before.startup).with_dependants(names)
     packages = filter(None, map(before.packages.get, sorted(affected - meant_to_go)))
-    at_risk = [name for package in packages for name in _import_names(package, before)]
+    at_risk = [name for package in packages for name in _modules(package, before)]
     # A package whose damaged record was moved aside had its modules there all the same.
     rewritten = _changed_entries(before, (d.path for d in changed if d.before))
     old_heads = {entry.partition(".")[0] for entry in rewritten}
     for package in (new for new in after.packages if new.name not in before.packages):
-        at_risk += (m for m in _import_names(package, after) if m.partition(".")[0] in old_heads)
+        at_risk += (m for m in _modules(package, after) if m.partition(".")[0] in old_heads)
     return list(dict.fromkeys(at_risk))
 
 
@@ -84,15 +80,5 @@ def _changed_entries(environment: Environment, changed: Iterable[Path]) -> set[s
     return {path.partition(os.sep)[0] for path in inside}
 
 
-def _import_names(package: Distribution, environment: Environment) -> list[str]:
-    """Returns its public modules: `google.protobuf`, and not the namespace `google`."""
-    listing = environment.file_lists.of(package)
-    folders = (row.path.split("/")[:-1] for row in listing.ending_in("/__init__.py"))
-    packages = sorted((parts for parts in folders if all(map(str.isidentifier, parts))), key=len)
-    names = []
-    for top in top_levels_of(package, listing):
-        below = [parts for parts in packages if parts[0] == top]
-        if top not in _STRAYS and not top.startswith("_"):
-            names += [".".join(parts) for parts in below if len(parts) == len(below[0])] or [top]
-    own = package.name.replace("-", "_")
-    return sorted(names, key=lambda name: name.lower() != own)[:_MOST_MODULES_OF_A_PACKAGE]
+def _modules(package: Distribution, environment: Environment) -> list[str]:
+    return public_modules_of(package, environment.file_lists.of(package))

@@ -17,6 +17,7 @@ from envdoctor.facts.imports.trial import Step
 from envdoctor.facts.packages.file_lists import FileLists
 from envdoctor.facts.packages.graph import DependencyGraph
 from envdoctor.facts.packages.installed import Packages
+from envdoctor.facts.packages.public_modules import public_modules_of
 from envdoctor.knowledge.frameworks import is_framework
 from envdoctor.search.candidates import Change
 from envdoctor.search.outcome import SearchStopped
@@ -69,7 +70,8 @@ class Proof:
 
     def harm_of(self, change: Change) -> list[ImportFailure]:
         """Returns what it breaks in the changed packages and in all that require them."""
-        modules = [m for m in self._modules_affected_by(change) if self._worked.get(m, True)]
+        affected = dict.fromkeys(self._modules_affected_by(change))
+        modules = [module for module in affected if self._worked.get(module, True)]
         broken = []
         with self._shadow.facts_with(change) as facts:
             importer, steps = facts.get(Importer), [Step("import", module) for module in modules]
@@ -107,12 +109,7 @@ class Proof:
         touched = {*change, *(owner.name for owner in owners if owner)}
         names = sorted(self._target.get(DependencyGraph).with_dependants(touched))
         for package in filter(None, map(packages.get, names)):
-            # The shallowest package that it has, since the top level may be a shared namespace.
-            top_level = modules.import_name(package)
-            paths = (row.path for row in lists.of(package).ending_in("/__init__.py"))
-            marks = [p for p in paths if p.startswith(f"{top_level}/")]
-            if name := modules.import_name(package, min(marks, key=len, default="")):
-                yield name
+            yield from public_modules_of(package, lists.of(package))
 
     def _gpu_errors(self, change: Change) -> dict[str, str]:
         settings = self._shadow.settings_with(change)._replace(only=("gpu",), skip=())

@@ -314,6 +314,21 @@ def test_a_source_release_of_the_time_comes_before_a_wheel_from_years_earlier(
     assert outcome.succeeded and runs(shell) and versions(venv)["lib"] == expected, outcome
 
 
+def test_the_proof_and_the_install_guard_the_same_parts_of_a_namespace(shell):
+    def release(code, *parts):
+        return {"files": {f"lib/{part}/__init__.py": code for part in ("core", *parts)}}
+
+    venv = shell.venv(pip=True)
+    install_wheel(shell, venv, "lib", "3.0", **release("", "_internal", "storage"))
+    build_wheel(shell.wheelhouse, "lib", "2.0", **release(HAS_IT))
+    build_wheel(shell.wheelhouse, "lib", "1.0", **release(HAS_IT, "storage"))
+    plots = {"plots.py": "from lib.core import register"}
+    install_wheel(shell, venv, "plots", files=plots, requires=["lib"])
+    shell.write("train.py", "import plots")
+    outcome = fix(shell, "--yes")
+    assert outcome.succeeded and runs(shell) and versions(venv)["lib"] == "1.0", outcome
+
+
 def test_a_culprit_that_is_imported_but_not_required_is_found(shell):
     venv = shell.venv(pip=True)
     publish(shell, "gym", {"0.21": "class registry: env_specs = {}"})
