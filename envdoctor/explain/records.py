@@ -28,7 +28,8 @@ _JSON_LINE = re.compile(
 )
 _TIME = rb"(\d{4}-\d\d-\d\d[T ][\d:.]{8,20}|\d{13})(?=[^\d:.])"
 _JSON_TIME = re.compile(rb'"@?timestamp"\s*(?:,\s*"value"\s*)?:\s*"?' + _TIME)
-_CSV_TIME = re.compile(rb'(?m)^"?' + _TIME)
+_CSV_TIME = re.compile(rb'[\r\n]"?' + _TIME)
+_SEPARATOR_LINE = re.compile(rb"sep=.\r?\n")  # Excel's
 _MESSAGE_COLUMNS = ("message", "@message", "textpayload", "log", "msg")
 _SYSLOG_ESCAPES = {b"#015#012": b"\n", b"#012": b"\n", b"#011": b"\t", b"#015": b"\r"}
 _SYSLOG_LINE_END = re.compile(rb"#012(?:[ A-Z]|#012)")
@@ -46,11 +47,15 @@ def unwrap_document(chunks: Iterator[bytes], problems: list[str]) -> Iterator[by
             if _is_newest_first(_JSON_TIME.findall(head)):
                 return _reversed(_document_messages(chunks, problems, _last_first), problems)
             return _document_messages(chunks, problems)
-    header = head[:2000].partition(b"\n")[0].decode("latin-1").strip().lower()
+    before = _SEPARATOR_LINE.match(head)
+    header = re.split(rb"[\r\n]", head[before.end() if before else 0 : 2000])[0]
     for delimiter in ",;\t":
-        columns = [column.strip('" ') for column in header.split(delimiter)]
+        cells = header.decode("latin-1").strip().lower().rstrip(delimiter).split(delimiter)
+        columns = [cell.strip('" ') for cell in cells]
         named = [columns.index(name) for name in _MESSAGE_COLUMNS if name in columns]
         if named and columns[1:] and all(re.fullmatch(r"[a-z@_][\w.@ /\"-]*", c) for c in columns):
+            if before:
+                chunks = itertools.chain([next(chunks)[before.end() :]], chunks)
             if _is_newest_first(_CSV_TIME.findall(head)):
                 messages = _table_messages(chunks, delimiter, named[0], problems, _last_first)
                 return _reversed(messages, problems)

@@ -75,14 +75,21 @@ def test_last_words_that_are_one(ending):
     assert not explanation.diagnoses and explanation.last_exception
 
 
-@pytest.mark.parametrize("form", ["json", "csv"])
+@pytest.mark.parametrize("form", ["json", "csv", "excel", "trailing comma", "cr"])
 def test_an_export_with_the_newest_record_first_gives_the_same_answer(form):
     log = f"{in_library('peft', 'fit')}\nTypeError: f() got an unexpected keyword argument 'a'"
     rows = [(f"2026-01-01T10:00:{n:02}.000Z", text) for n, text in enumerate(log.split("\n"))]
     table = io.StringIO()
     csv.writer(table).writerows([("timestamp", "message"), *reversed(rows)])
     records = [{"textPayload": text, "timestamp": time} for time, text in reversed(rows)]
-    assert first(json.dumps(records) if form == "json" else table.getvalue()) == first(log)
+    forms = {
+        "json": json.dumps(records),
+        "csv": table.getvalue(),
+        "excel": "sep=,\r\n" + table.getvalue(),
+        "trailing comma": table.getvalue().replace("\r\n", ",\r\n"),
+        "cr": table.getvalue().replace("\r\n", "\r"),
+    }
+    assert first(forms[form]) == first(log)
 
 
 @pytest.mark.parametrize(

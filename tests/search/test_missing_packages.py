@@ -108,7 +108,8 @@ def test_a_download_during_the_import_does_not_keep_the_cure_out(shell, venv, is
         install_wheel(shell, venv, "httpx", "3.0", files={"httpx/__init__.py": LACKS_IT})
     with socket.create_server(("127.0.0.1", 0)) as server:
         code = "import socket\nfrom httpx import register\n"
-        code += f"socket.create_connection({server.getsockname()}).close()"
+        code += f"try: socket.create_connection({server.getsockname()}).close()\n"
+        code += "except OSError as error: raise ConnectionError(f'Caused by {error!r}')"
         install_wheel(shell, venv, "chat", files={"chat.py": code})
         shell.write("train.py", "import chat")
         assert not runs(shell)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from envdoctor.facts.imports.trial import Touch, Trial
 from envdoctor.facts.source.model import Source
 
-_REFUSAL = r"envdoctor's trial (.*)"
+_REFUSAL = r"envdoctor's trial ((?:[a-z ]|'s )+)"  # a library may quote it in its own error
 # No condition of the trial brings these about.
 _BROKEN_CODE = (
     r"SyntaxError|IndentationError|cannot open shared object|undefined symbol|DLL load failed"
