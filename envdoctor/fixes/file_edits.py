@@ -21,7 +21,7 @@ def replacement_command(where: Excerpt, new: str) -> str | None:
     if not (where.text + new).isprintable() or not where.text.isascii():
         return None
     # `%` is no operator of sed's patterns, so a backslash makes it plain text in every sed.
-    pattern = re.sub(r"[[\\.*^$%]", r"\\\g<0>", where.text)
+    pattern = re.sub(r"[\[\\.*^$%]", r"\\\g<0>", where.text)
     replacement = re.sub(r"[\\&%]", r"\\\g<0>", new)
     return sed_command(where.file, f"{where.line}s%{pattern}%{replacement}%")
 
