@@ -104,6 +104,11 @@ class Message:
         return ""
 
     @property
+    def with_source(self) -> str:
+        """Its first line and the two above it, where a traceback quotes an assertion."""
+        return " ".join([self.first_line, *self.preceding(2)])
+
+    @property
     def is_chained(self) -> bool:
         """Whether it was raised while an earlier exception was being handled."""
         for text in self.preceding(_ROWS_BEFORE):

@@ -98,9 +98,9 @@ def exception_in_dialog(block: Block) -> QuotedException | None:
 
 def exception_in_last_raise(block: Block) -> QuotedException | None:
     """A traceback that is cut off after its `raise` line still shows what was raised."""
-    for row, text in list(_last_lines(block, _LAST_WORDS))[-1:]:
-        if (found := _RAISE.match(text)) and lines.exception_in(f"{found['kind']}: "):
-            return QuotedException(block, row, found["kind"], found["words"])
+    row, text = max(_last_lines(block, _LAST_WORDS), default=(0, ""))
+    if (found := _RAISE.match(text)) and lines.exception_in(f"{found['kind']}: "):
+        return QuotedException(block, row, found["kind"], found["words"])
     return None
 
 

@@ -48,10 +48,10 @@ def unwrap_document(chunks: Iterator[bytes], problems: list[str]) -> Iterator[by
                 return _reversed(_document_messages(chunks, problems, _last_first), problems)
             return _document_messages(chunks, problems)
     before = _SEPARATOR_LINE.match(head)
-    header = re.split(rb"[\r\n]", head[before.end() if before else 0 : 2000])[0]
+    first_line = re.split(rb"[\r\n]", head[before.end() if before else 0 : 2000])[0]
+    header = first_line.decode("latin-1").strip().lower()
     for delimiter in ",;\t":
-        cells = header.decode("latin-1").strip().lower().rstrip(delimiter).split(delimiter)
-        columns = [cell.strip('" ') for cell in cells]
+        columns = [cell.strip('" ') for cell in header.rstrip(delimiter).split(delimiter)]
         named = [columns.index(name) for name in _MESSAGE_COLUMNS if name in columns]
         if named and columns[1:] and all(re.fullmatch(r"[a-z@_][\w.@ /\"-]*", c) for c in columns):
             if before:

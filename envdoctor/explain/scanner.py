@@ -192,13 +192,12 @@ class Scan:
 
 def _whose_else(signature: Signature | None, message: Message) -> Interpretation | None:
     """Overrules a general rule where the exception comes from an install, or from others' code."""
-    is_unknown = not signature or (signature.blame == "code" and signature.kind in VAGUE)
-    if is_unknown:
+    if not signature or (signature.blame == "code" and signature.kind in VAGUE):
         return read_failed_install(message) or read_others_failure(message)
+    if signature.topic != "api-change":
+        return None
     # An old release that fails to build for any reason lacks, above all, a wheel.
-    reading = (
-        read_failed_install(message) if signature and signature.topic == "api-change" else None
-    )
+    reading = read_failed_install(message)
     return reading if reading and reading.complete else None
 
 

@@ -63,5 +63,5 @@ def _demand_of(failure: str, message: Message) -> str:
     words = set(re.findall("[A-Za-z]{2,}", failure[:300])) - _WORDS_OF_A_PRINTED_TENSOR
     if not failure.startswith("AssertionError") or len(words) > _FEW_WORDS:
         return ""
-    source = " ".join([message.first_line, *message.preceding(2)]).partition("assert ")[2]
+    source = message.with_source.partition("assert ")[2]
     return next((said for form, said in _CONDITIONS.items() if re.search(form, source)), "")

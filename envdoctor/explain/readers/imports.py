@@ -53,15 +53,14 @@ def read_missing_name(message: Message, values: Mapping[str, str]) -> Interpreta
     origin = found[1] if found else None
     if file := _file_that_hides(module, origin, message):
         return _hidden_by(file)
-    if "cannot import" in message.text and COMPILED.search(values.get("name", "")):
-        return Interpretation("extension-not-built", {"module": f"{module}.{values['name']}"})
-    if values.get("name", "").endswith("_pb2"):
-        return _not_built(values["name"])
+    name = values.get("name", "")
+    if COMPILED.fullmatch(name) or ("cannot import" in message.text and COMPILED.search(name)):
+        return Interpretation("extension-not-built", {"module": f"{module}.{name}"})
+    if name.endswith("_pb2"):
+        return _not_built(name)
     package = module.partition(".")[0]
     installed = is_library_path(origin) if origin else _is_well_known(package)
     in_library = message.culprit is not None and message.culprit.in_library
-    if COMPILED.fullmatch(name := values.get("name", "")):
-        return Interpretation("extension-not-built", {"module": f"{module}.{name}"})
     if "partially initialized" in message.text:
         # Without frames, the likelier circle is a script that has the name of what it imports.
         if not (installed or origin or message.frames) and module == package:
@@ -71,7 +70,7 @@ def read_missing_name(message: Message, values: Mapping[str, str]) -> Interpreta
         hidden = not origin and module == package and not in_library
         signature = "module-probably-hidden" if hidden else "package-half-imported"
         return Interpretation(signature, names)
-    if _should_have(module, values.get("name", ""), origin, message):
+    if _should_have(module, name, origin, message):
         return Interpretation("module-probably-hidden", names)
     if "(unknown location)" in message.text and not providers_of(module):
         cause = f"Python found {module} only as a folder without __init__.py, so files are missing"

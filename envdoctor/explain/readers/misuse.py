@@ -60,8 +60,7 @@ def read_misuse(message: Message) -> Interpretation | None:
         return Interpretation("count-is-zero")
     if not _REFUSAL.match(exception):
         is_a_check = _WORDED_ASSERTION.match(exception) or (
-            exception.startswith("AssertionError")
-            and "assert " in " ".join([message.first_line, *message.preceding(2)])
+            exception.startswith("AssertionError") and "assert " in message.with_source
         )
         return Interpretation("assertion-failed") if is_a_check else None
     if named := _PARAMETER.search(exception):

@@ -27,15 +27,17 @@ _ASYNC_AS_NAME = re.compile(r"[(,] ?async ?=|\.async\b")
 
 def read_syntax_error(message: Message, _: Mapping[str, str]) -> Interpretation:
     """`invalid syntax` at a newer feature of the language means that Python is too old."""
+    if "invalid syntax" not in message.text:
+        return Interpretation()
     source = [text for text in message.preceding(3) if not text.startswith("File ")]
-    for pattern, feature in _NEWER_SYNTAX if "invalid syntax" in message.text else ():
+    for pattern, feature in _NEWER_SYNTAX:
         if any(re.search(pattern, text) for text in source):
             cause = f"The line uses {feature}, and the Python that ran it is probably older"
             fix = Fix("Run it with a newer Python; `python --version` shows which one this is")
             return Interpretation("syntax-too-new", cause=cause, fixes=(fix,))
-    if "invalid syntax" in message.text and any(map(_ASYNC_AS_NAME.search, source)):
+    if any(map(_ASYNC_AS_NAME.search, source)):
         return Interpretation("async-is-a-keyword")
-    if "invalid syntax" in message.text and any(map(_PYTHON_2_STATEMENT.match, source)):
+    if any(map(_PYTHON_2_STATEMENT.match, source)):
         reading = read_python_2(message, {})
         return reading if reading.signature else Interpretation("python-2-code")
     return Interpretation()

@@ -7,19 +7,6 @@ from typing import NamedTuple
 from envdoctor.facts.imports.trial import Touch, Trial
 from envdoctor.facts.source.model import Source
 
-_REFUSAL = r"envdoctor's trial ((?:[a-z ]|'s )+)"  # a library may quote it in its own error
-# No condition of the trial brings these about.
-_BROKEN_CODE = (
-    r"SyntaxError|IndentationError|cannot open shared object|undefined symbol|DLL load failed"
-    r"|version `\w+_[\d.]+' not found|binary incompatibility|multiarray failed"
-)
-_SIGNS = {
-    "has no network": r"(?i)offline|network|connection|name resolution|\bMPI_",
-    "passes no arguments": r"usage: .*\n(?:.*\n)*?.*error: ",
-    "gives no input": r"EOFError",
-}
-_GPU_SIGNS = r"(?i)cuda|\bgpus?\b|nvidia|nvml|\bdevices?\b"
-
 
 class TrialCondition(NamedTuple):
     condition: str
@@ -27,6 +14,18 @@ class TrialCondition(NamedTuple):
 
 
 NO_NETWORK = TrialCondition("has no network")
+_REFUSAL = r"envdoctor's trial ((?:[a-z ]|'s )+)"  # a library may quote it in its own error
+# No condition of the trial brings these about.
+_BROKEN_CODE = (
+    r"SyntaxError|IndentationError|cannot open shared object|undefined symbol|DLL load failed"
+    r"|version `\w+_[\d.]+' not found|binary incompatibility|multiarray failed"
+)
+_SIGNS = {
+    NO_NETWORK.condition: r"(?i)offline|network|connection|name resolution|\bMPI_",
+    "passes no arguments": r"usage: .*\n(?:.*\n)*?.*error: ",
+    "gives no input": r"EOFError",
+}
+_GPU_SIGNS = r"(?i)cuda|\bgpus?\b|nvidia|nvml|\bdevices?\b"
 
 
 def condition_behind(
